@@ -1,7 +1,7 @@
 """The `steward_report` asset."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import dagster as dg
 
@@ -15,6 +15,8 @@ from custodian_dagster.model.writes import Receipts
 
 @dataclass(frozen=True)
 class Report:
+    stored_as: ClassVar[str] = "report"
+
     path: str
     """Of the page: a file, or a URL in object storage."""
 

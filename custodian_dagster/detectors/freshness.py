@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from custodian_dagster.detectors.freshness_catalogue_clocks import read_catalogue_clocks
 from custodian_dagster.detectors.freshness_dbt import loaded_dbt_sources, manifest_advice, read_dbt_sources
@@ -45,6 +45,8 @@ _PROBLEMS = {
 
 @dataclass(frozen=True)
 class FreshnessResult:
+    stored_as: ClassVar[str] = "freshness"
+
     rows: tuple[FreshnessRow, ...]
     judgement: Judgement
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from custodian_dagster.detectors.decisions import Decisions
 from custodian_dagster.detectors.run import Run
@@ -27,6 +28,8 @@ _ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
 
 @dataclass(frozen=True)
 class DeadnessScores:
+    stored_as: ClassVar[str] = "deadness"
+
     rows: tuple[Deadness, ...]
     """Candidates first, the largest at the top."""
     judgement: Judgement

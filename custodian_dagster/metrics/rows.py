@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from custodian_dagster.metrics import Difference, Fragment, Pattern, Unknown, Verdict
 from custodian_dagster.metrics.counterexamples.results import Search, number_text
@@ -104,6 +105,8 @@ class Unread:
 
 @dataclass(frozen=True)
 class MetricsResult:
+    stored_as: ClassVar[str] = "metrics"
+
     rows: tuple[MetricRow, ...]
     """Declared metrics first, then discovered ones by how likely they are to be a conflict."""
     judgement: Judgement

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
+from typing import ClassVar
 
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.findings import Judgement
@@ -187,6 +188,8 @@ class ModelHealth:
 
 @dataclass(frozen=True)
 class DriftResult:
+    stored_as: ClassVar[str] = "drift"
+
     rows: tuple[DriftRow, ...]
     judgement: Judgement
     models: tuple[ModelHealth, ...] = ()

@@ -8,6 +8,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import ClassVar
 
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.errors import CustodianError
@@ -45,6 +46,8 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Estate:
+    stored_as: ClassVar[str] = "census"
+
     rows: tuple[Entity, ...]
     observed_at: datetime
     """When the scan began. The catalogue can only be seen as it is now, whatever day a run measures."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from custodian_dagster.model.labels import Property, Tag, own_urn
 from custodian_dagster.model.urns import digest, short_name
@@ -168,6 +168,8 @@ class Judgement:
 @dataclass(frozen=True)
 class Findings:
     """The judgements of one run."""
+
+    stored_as: ClassVar[str] = "findings"
 
     judgements: tuple[Judgement, ...]
     started_at: datetime

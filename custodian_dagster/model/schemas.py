@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from custodian_dagster.model.findings import Judgement, Severity
 
@@ -59,6 +59,8 @@ class SchemaRow:
 
 @dataclass(frozen=True)
 class SchemaResult:
+    stored_as: ClassVar[str] = "schema"
+
     rows: tuple[SchemaRow, ...]
     judgement: Judgement
     compared: int = 0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 
 class Action(StrEnum):
@@ -64,6 +64,8 @@ class LocalRecord:
 
 @dataclass(frozen=True)
 class Plan:
+    stored_as: ClassVar[str] = "write_plan"
+
     rows: tuple[Change, ...] = ()
     incidents: tuple[IncidentState, ...] = ()
     local_records: tuple[LocalRecord, ...] = ()
@@ -97,6 +99,8 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Receipts:
+    stored_as: ClassVar[str] = "receipts"
+
     rows: tuple[Receipt, ...] = ()
     written: bool = False
     """False for a dry run."""

@@ -1,7 +1,7 @@
 """A step's result as one Parquet file: its `rows` as the table, and its other fields in the file's metadata."""
 
 import dataclasses
-import importlib
+import pkgutil
 import typing
 from collections.abc import Sequence
 from datetime import datetime
@@ -25,10 +25,27 @@ _NATIVE: dict[Any, Any] = {
     float: pa.float64(),
     datetime: pa.timestamp("us", "UTC"),
 }
+# The first release named each result by its class's place in the code.
+_FIRST_NAMES = {
+    "census": "custodian_dagster.model.estate:Estate",
+    "findings": "custodian_dagster.model.findings:Findings",
+    "write_plan": "custodian_dagster.model.writes:Plan",
+    "receipts": "custodian_dagster.model.writes:Receipts",
+    "report": "custodian_dagster.defs.report:Report",
+    "deadness": "custodian_dagster.detectors.sweep:DeadnessScores",
+    "freshness": "custodian_dagster.detectors.freshness:FreshnessResult",
+    "schema": "custodian_dagster.model.schemas:SchemaResult",
+    "drift": "custodian_dagster.model.drift:DriftResult",
+    "metrics": "custodian_dagster.metrics.rows:MetricsResult",
+}
+_STORED_AS = {first: name for name, first in _FIRST_NAMES.items()}
 
 
 def save_result(path: Location, result: Any) -> None:
-    """Plain fields of a row become typed columns, and nested ones columns of JSON text."""
+    """Plain fields of a row become typed columns, and nested ones columns of JSON text.
+
+    The file names its kind by the class's `stored_as`, which must never change.
+    """
     kind = type(result)
     rows: Sequence[Any] = getattr(result, "rows", ())
     header = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.name != "rows"}
@@ -39,13 +56,13 @@ def save_result(path: Location, result: Any) -> None:
         for start in range(0, len(rows), _ROW_GROUP):
             chunk = rows[start : start + _ROW_GROUP]
             writer.write_table(_table(chunk, schema))
-        about = {"format": str(FORMAT), "type": f"{kind.__module__}:{kind.__qualname__}"}
+        about = {"format": str(FORMAT), "type": kind.stored_as}
         writer.add_key_value_metadata({**about, "header": msgspec.json.encode(header)})
     write_file(path, sink.getvalue())
 
 
-def load_result(path: Location) -> Any:
-    """None if there is no such file."""
+def load_result(path: Location, kind: Any = None) -> Any:
+    """None if there is no such file. Only the kinds of the first release can be read without their class."""
     if (content := read_file(path)) is None:
         return None
     try:
@@ -53,10 +70,11 @@ def load_result(path: Location) -> Any:
         about = file.metadata.metadata
         if int(about[b"format"]) > FORMAT:
             raise NewerFormat(str(path), int(about[b"format"]), FORMAT)
-        kind = _own_class(about[b"type"].decode())
+        name = about[b"type"].decode()
+        kind = _checked_kind(_STORED_AS.get(name, name), kind)
         hints = typing.get_type_hints(kind)
         header = msgspec.json.decode(about[b"header"], type=dict[str, msgspec.Raw])
-        fields = {name: msgspec.json.decode(raw, type=hints[name]) for name, raw in header.items() if name in hints}
+        fields = {key: msgspec.json.decode(raw, type=hints[key]) for key, raw in header.items() if key in hints}
         if row_type := _row_type(kind):
             fields["rows"] = tuple(row for batch in file.iter_batches(_ROW_GROUP) for row in _rows(batch, row_type))
         return kind(**fields)
@@ -64,12 +82,12 @@ def load_result(path: Location) -> Any:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 
 
-def _own_class(name: str) -> Any:
-    module, _, qualified = name.partition(":")
-    kind = getattr(importlib.import_module(module), qualified) if module.startswith("custodian_dagster.") else None
-    if not dataclasses.is_dataclass(kind):
-        raise LookupError(f"{name} is not a result of ours")
-    return kind
+def _checked_kind(name: str, expected: Any) -> Any:
+    if expected is None and name in _FIRST_NAMES:
+        return pkgutil.resolve_name(_FIRST_NAMES[name])
+    if expected is None or expected.stored_as != name:
+        raise LookupError(f"{name} is not {expected.stored_as if expected else 'a result of ours'}")
+    return expected
 
 
 def _row_type(kind: type) -> Any:
