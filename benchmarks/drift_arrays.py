@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from custodian_dagster.model.drift import FeatureKind
-from custodian_dagster.model.drift_counts import (
+from custodian_dagster.detectors.drift.model.counts import (
     MIN_LABEL_ROWS,
     PERCENTILES,
     TOP_CATEGORIES,
@@ -14,6 +13,7 @@ from custodian_dagster.model.drift_counts import (
     Tallies,
     bucket_edges,
 )
+from custodian_dagster.detectors.drift.model.verdicts import FeatureKind
 
 Days = Sequence[np.ndarray]
 

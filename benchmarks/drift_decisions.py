@@ -18,13 +18,13 @@ from numpy.random import Generator
 from benchmarks.drift_arrays import Days, count_days
 from benchmarks.environments import environment
 from benchmarks.table import Figure, render
-from custodian_dagster.judges.drift import classic_checks, judge_drift
-from custodian_dagster.judges.drift_baselines import choose_reference
-from custodian_dagster.model.drift_baselines import ColumnBaseline, days_between
-from custodian_dagster.model.drift_counts import ColumnCounts
-from custodian_dagster.settings.drift import DriftRule
-from custodian_dagster.warehouse.drift.counting import DriftShard, count_shard
-from custodian_dagster.warehouse.drift.sources import FileSource
+from custodian_dagster.detectors.drift.measure.counting import DriftShard, count_shard
+from custodian_dagster.detectors.drift.measure.sources import FileSource
+from custodian_dagster.detectors.drift.model.baselines import ColumnBaseline, days_between
+from custodian_dagster.detectors.drift.model.counts import ColumnCounts
+from custodian_dagster.detectors.drift.rules.baselines import choose_reference
+from custodian_dagster.detectors.drift.rules.judging import classic_checks, judge_drift
+from custodian_dagster.detectors.drift.settings import DriftRule
 
 Fault = Callable[[np.ndarray, np.ndarray, Generator], np.ndarray]
 Table = dict[str, Days]

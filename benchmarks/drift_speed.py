@@ -63,14 +63,14 @@ def scan(folder: Path, rows: int) -> Work:
 
 
 def custodian(folder: Path, rows: int) -> Work:
-    from custodian_dagster.judges.drift import judge_drift
-    from custodian_dagster.judges.drift_baselines import choose_reference
-    from custodian_dagster.model.drift_baselines import ColumnBaseline
-    from custodian_dagster.settings.drift import DriftRule
+    from custodian_dagster.detectors.drift.measure.counting import DriftShard, count_shard
+    from custodian_dagster.detectors.drift.model.baselines import ColumnBaseline
+    from custodian_dagster.detectors.drift.rules.baselines import choose_reference
+    from custodian_dagster.detectors.drift.rules.judging import judge_drift
+    from custodian_dagster.detectors.drift.settings import DriftRule
     from custodian_dagster.settings.warehouses import WarehouseSettings
-    from custodian_dagster.warehouse.connection import open_warehouse
-    from custodian_dagster.warehouse.drift.counting import DriftShard, count_shard
     from custodian_dagster.warehouse.locate import Located
+    from custodian_dagster.warehouse.opening import open_warehouse
 
     settings = WarehouseSettings(platform="duckdb", url=f"duckdb:///{folder / 'features.duckdb'}")
     rule, day = DriftRule(match="features", time_column="at"), date(2026, 3, 9)

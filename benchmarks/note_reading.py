@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchmarks.table import Figure, render
-from custodian_dagster.judges.notes.reading import read_notes
-from custodian_dagster.judges.root_cause import ENOUGH
+from custodian_dagster.investigation.rules.notes.reading import read_notes
+from custodian_dagster.investigation.rules.root_cause import ENOUGH
 
 NOTES = Path(__file__).parents[1] / "tests" / "investigation" / "notes"
 TODAY = datetime(2026, 3, 10, 12, tzinfo=UTC)

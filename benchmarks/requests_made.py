@@ -9,7 +9,7 @@ from benchmarks.table import Figure, render, wall_seconds
 from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.datahub import DataHubCatalog
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Judgement, Mark
 from custodian_dagster.model.labels import Tag

@@ -13,7 +13,7 @@ from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.changes.watcher import Position, look
 from custodian_dagster.defs.extensions.changes import LOOK_SECONDS
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import save_result

@@ -13,7 +13,7 @@ from statistics import median
 from benchmarks.estate import estate
 from benchmarks.table import Figure, command_cost, render
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
-from custodian_dagster.catalog.loading import load_paths
+from custodian_dagster.catalog_files import load_paths
 from custodian_dagster.shipped import shipped_file
 
 _ONE_ASSET = """

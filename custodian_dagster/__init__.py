@@ -3,7 +3,11 @@
 import os
 import warnings
 
+from custodian_dagster.moves import keep_old_paths
+
 __version__ = "0.1.0"
+
+keep_old_paths()
 
 # These libraries read their switches on import, so they are set before anything else loads.
 os.environ.update(

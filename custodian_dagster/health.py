@@ -9,19 +9,19 @@ from typing import Literal, NamedTuple
 from pydantic import SecretStr
 
 from custodian_dagster.catalog.census import Progress
-from custodian_dagster.catalog.dbt_references import dbt_references
 from custodian_dagster.catalog.opening import describe_catalog, open_catalog
 from custodian_dagster.catalog.privileges import probe_privileges
 from custodian_dagster.catalog.protocol import Catalog
-from custodian_dagster.detectors.freshness import read_declarations
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.dbt.references import dbt_references
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import some_of
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.lock import named_lock
 from custodian_dagster.storage.state import StateStore
-from custodian_dagster.warehouse.connection import check_warehouse
+from custodian_dagster.warehouse.opening import check_warehouse
 
 _CONNECT_SECONDS = 10
 

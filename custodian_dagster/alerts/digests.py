@@ -9,16 +9,17 @@ from custodian_dagster.alerts.owners import Owner, resolve_owners
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.snoozes import with_snoozes
-from custodian_dagster.detectors.sweep_ledger import RECORD, read_ledger
-from custodian_dagster.detectors.sweep_notices import is_about_notice
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.snoozes import with_snoozes
+from custodian_dagster.detectors.registry import DETECTORS
+from custodian_dagster.detectors.sweep.findings.notices import is_about_notice
+from custodian_dagster.detectors.sweep.measure.ledger import RECORD, read_ledger
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Severity
-from custodian_dagster.model.labels import ACTOR, DETECTORS, own_prefix
+from custodian_dagster.model.labels import ACTOR, own_prefix
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.times import from_millis
-from custodian_dagster.reporting.links import datahub_url
+from custodian_dagster.render.links import datahub_url
 from custodian_dagster.writeback.draft import aspect_of, is_removed
 from custodian_dagster.writeback.incidents import ACTIVE, INFO, RESOLVED
 

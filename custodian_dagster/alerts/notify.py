@@ -8,7 +8,7 @@ from custodian_dagster.alerts.digest_text import digest_body, digest_html, diges
 from custodian_dagster.alerts.digests import Digest, build_digests
 from custodian_dagster.alerts.mail import Mailer, MailError, open_mailer
 from custodian_dagster.alerts.routing import is_named
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import CustodianError, SettingsError, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement

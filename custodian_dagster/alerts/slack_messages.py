@@ -7,7 +7,7 @@ from typing import Any
 from custodian_dagster.alerts.ledger import Alert
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.text import counted, moment, one_line
-from custodian_dagster.reporting.links import dagster_run_url, datahub_url
+from custodian_dagster.render.links import dagster_run_url, datahub_url
 from custodian_dagster.settings import Settings
 
 Message = dict[str, Any]

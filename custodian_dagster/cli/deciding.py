@@ -13,8 +13,8 @@ from custodian_dagster.cli.run_output import show_receipts
 from custodian_dagster.cli.terminal import note, progress_bar, say
 from custodian_dagster.defs.deciding import decision_job
 from custodian_dagster.defs.extensions.decisions import OPS
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.retirement.desk import Decided
+from custodian_dagster.detection.run import Run
+from custodian_dagster.retirement.review import Decided
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.state import StateStore
 

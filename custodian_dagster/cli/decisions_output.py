@@ -6,15 +6,15 @@ from typing import Any
 from custodian_dagster.cli.deciding import looking, source_of
 from custodian_dagster.cli.terminal import heading, print_json, say, show_table
 from custodian_dagster.cli.views.sweep import extra_json, show_notices
-from custodian_dagster.detectors.snoozes import EVERY_DETECTOR, read_snoozes
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.retirement import Lessons
 from custodian_dagster.model.text import byte_size, counted, moment
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import short_name
 from custodian_dagster.reporting.headlines import census_headline
-from custodian_dagster.retirement.desk import Desk
+from custodian_dagster.retirement.review import Review
 from custodian_dagster.settings import Settings
 
 
@@ -40,10 +40,10 @@ def list_snoozes(settings: Settings, as_json: bool) -> None:
 
 def list_decisions(settings: Settings, as_json: bool) -> None:
     with looking(settings) as run:
-        desk = Desk(run)
-        estate, scores = desk.estate, run_sweep(desk.estate, desk.run)
-        staged = [row for row in scores.tables if row.urn in desk.staged]
-    kept = [each for each in desk.decisions.standing if each.keeps(desk.now) and estate.lineage.is_live(each.table)]
+        review = Review(run)
+        estate, scores = review.estate, run_sweep(review.estate, review.run)
+        staged = [row for row in scores.tables if row.urn in review.staged]
+    kept = [each for each in review.decisions.standing if each.keeps(review.now) and estate.lineage.is_live(each.table)]
     kept.sort(key=lambda decision: (decision.until, decision.table))
     if as_json:
         extra = extra_json(scores)

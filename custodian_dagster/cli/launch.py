@@ -10,12 +10,12 @@ import dagster as dg
 from custodian_dagster.cli.terminal import note, progress_bar
 from custodian_dagster.defs.alerting import alert_for_run
 from custodian_dagster.defs.assembly import pipeline_definitions
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.failures import EXIT_STATUS
 from custodian_dagster.defs.instance import instance_folder, open_instance
 from custodian_dagster.defs.quick_events import quick_sqlite_events
 from custodian_dagster.defs.resources import RESOURCE
 from custodian_dagster.defs.wiring import CENSUS, DAILY_JOB, FINDINGS, LAUNCHER_TAG, REPORT, WRITEBACK, Wiring
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from custodian_dagster.cli.deciding import looking
 from custodian_dagster.cli.terminal import complain, heading, say
-from custodian_dagster.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day
 from custodian_dagster.narration.cautions import cached_caution
-from custodian_dagster.retirement.desk import Desk, verdict_text
 from custodian_dagster.retirement.people import reason_text
+from custodian_dagster.retirement.review import Review, verdict_text
 from custodian_dagster.settings import Settings
 
 _CHOICES = {"approve": ("a", "y", "yes"), "reject": ("r",), "skip": ("s", "", "n", "no"), "quit": ("q",)}
@@ -27,10 +27,10 @@ class Answers:
 
 def walk(settings: Settings) -> Answers:
     with looking(settings) as run:
-        desk = Desk(run)
-        if gaps := desk.estate.coverage.gaps:
+        review = Review(run)
+        if gaps := review.estate.coverage.gaps:
             raise Refused(f"The census is partial, so nothing can be approved. {gaps[0].rstrip('.')}.")
-        estate, rows = desk.estate, list(desk.verdicts(desk.staged).values())
+        estate, rows = review.estate, list(review.verdicts(review.staged).values())
     if not rows:
         say(f"Nothing is staged in {estate.source}. `custodian sweep --write` stages candidates.")
         return Answers()
@@ -44,7 +44,7 @@ def walk(settings: Settings) -> Answers:
         if row.verdict is not Verdict.CANDIDATE:
             say(f"{estate.label(row.urn)} is passed over, as it is now {verdict_text(row)}", "dim")
     try:
-        answers = _ask_about([row for row in rows if row.verdict is Verdict.CANDIDATE], desk)
+        answers = _ask_about([row for row in rows if row.verdict is Verdict.CANDIDATE], review)
         if (answers.approved or answers.rejected) and _is_confirmed(answers, estate):
             return answers
     except (EOFError, KeyboardInterrupt):
@@ -54,11 +54,11 @@ def walk(settings: Settings) -> Answers:
     return Answers()
 
 
-def _ask_about(rows: list[Deadness], desk: Desk) -> Answers:
+def _ask_about(rows: list[Deadness], review: Review) -> Answers:
     answers = Answers()
     for number, row in enumerate(rows, 1):
-        heading(f"{number} of {len(rows)}", desk.estate.label(row.urn))
-        for label, text in _evidence(row, desk):
+        heading(f"{number} of {len(rows)}", review.estate.label(row.urn))
+        for label, text in _evidence(row, review):
             say(f"  {label:<10} {text}")
         choice = _choice()
         if choice == "quit":
@@ -70,18 +70,18 @@ def _ask_about(rows: list[Deadness], desk: Desk) -> Answers:
     return answers
 
 
-def _evidence(row: Deadness, desk: Desk) -> list[tuple[str, str]]:
-    estate, staging = desk.estate, desk.ledger.staged.get(row.urn)
+def _evidence(row: Deadness, review: Review) -> list[tuple[str, str]]:
+    estate, staging = review.estate, review.ledger.staged.get(row.urn)
     facts = [
         *(("" if index else "Evidence", sentence) for index, sentence in enumerate(row.evidence)),
-        ("Caution", str(cached_caution(desk.run.state, row.urn) or "")),
+        ("Caution", str(cached_caution(review.run.state, row.urn) or "")),
         ("Score", f"{row.score:.2f}"),
         ("Size", byte_size(row.size_bytes)),
         ("Owners", some_of([estate.name(urn) for urn in estate.owners(row.urn)])),
         ("With it", some_of([estate.label(urn) for urn in estate.lineage.siblings(row.urn)[1:]])),
         ("Frees", some_of([estate.label(urn) for urn in row.frees])),
         ("Staged", day(staging.since) if staging else ""),
-        ("Earlier", earlier.sentence if (earlier := desk.decisions.latest([row.urn])) else ""),
+        ("Earlier", earlier.sentence if (earlier := review.decisions.latest([row.urn])) else ""),
         ("Urn", row.urn),
     ]
     return [(label, text) for label, text in facts if text]

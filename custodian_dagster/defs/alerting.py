@@ -40,7 +40,7 @@ def note_finished_run(
     owns: Callable[[dg.AssetKey], bool],
 ) -> None:
     """Saves the run's news before any is sent, so that a crash loses none."""
-    from custodian_dagster.alerts.news import note_run
+    from custodian_dagster.alerts.transitions import note_run
     from custodian_dagster.defs.run_outcomes import read_outcome
 
     if record.dagster_run.run_id in ledger.runs:

@@ -5,23 +5,13 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import check_result, summary
 from custodian_dagster.defs.wiring import CENSUS, Wiring
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.reporting.headlines import census_headline
-from custodian_dagster.settings import Settings
 
 CHECK = "census_complete"
-
-
-def _needing_no_catalog(settings: Settings) -> set[str]:
-    """The detectors whose whole input the settings name: a manifest, or files and adapters."""
-    self_contained = {
-        "metrics": settings.dbt.manifest_path is not None,
-        "drift": bool(settings.drift) and all(rule.has_own_source for rule in settings.drift),
-    }
-    return {name for name, is_so in self_contained.items() if is_so}
 
 
 def census_asset(wiring: Wiring) -> dg.AssetsDefinition:
@@ -34,8 +24,8 @@ def census_asset(wiring: Wiring) -> dg.AssetsDefinition:
     )
     def estate_census(context: dg.AssetExecutionContext) -> Iterator[Any]:
         selected = context.job_def.asset_layer.selected_asset_keys
-        detectors = {name for name, each in all_detectors().items() if wiring.key(each.asset) in selected}
-        may_be_empty = bool(detectors) and detectors <= _needing_no_catalog(wiring.settings)
+        detectors = [each for each in all_detectors().values() if wiring.key(each.asset) in selected]
+        may_be_empty = bool(detectors) and not any(each.needs_catalog(wiring.settings) for each in detectors)
         with clear_failures():
             estate = context.resources.custodian.run(context).census(may_be_empty=may_be_empty)
         rows = [

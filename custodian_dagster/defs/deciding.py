@@ -12,10 +12,10 @@ from custodian_dagster.defs.single_step import single_step_job
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.defs.writeback import receipts_metadata
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.reporting.headlines import failed_writes
-from custodian_dagster.retirement.desk import Decided
+from custodian_dagster.retirement.review import Decided
 
 TABLES = "Urns, or any names that are unambiguous, such as [shop.orders_old]."
 NAME = "Your DataHub user name. Dagster has no login, so it is taken on trust."

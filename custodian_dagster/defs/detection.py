@@ -5,19 +5,20 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.detector import Detector, all_detectors
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.fan_out import fanned_out_asset, read_shards
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
-from custodian_dagster.detectors.collect import collect_findings
-from custodian_dagster.detectors.shards import Sharding
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.shards import Sharding
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
+from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.headlines import findings_headline
-from custodian_dagster.reporting.links import entity_link
 
 
 def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefinition:

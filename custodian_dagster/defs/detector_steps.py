@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import dagster as dg
 
 from custodian_dagster.defs.dbt import compile_if_outdated
-from custodian_dagster.defs.detector import Detector
 from custodian_dagster.defs.resources import Context
 from custodian_dagster.defs.summaries import check_result
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.snoozes import with_snoozes
+from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.storage.lock import history_lock
-
-_AFTER_MANIFEST = ("sweep", "freshness", "metrics")
 
 
 class Verdict(NamedTuple):
@@ -31,25 +30,29 @@ class DetectorSteps:
     detector: Detector[Any]
 
     @property
+    def _page(self) -> Any:
+        return import_module(f"custodian_dagster.defs.detectors.{self.detector.name}")
+
+    @property
     def inputs(self) -> dict[str, dg.AssetIn]:
         earlier = {name: each for name, each in self.wiring.detector_inputs().items() if name in self.detector.after}
         return {"estate": dg.AssetIn(self.wiring.key(CENSUS)), **earlier}
 
     @property
     def waits_for(self) -> list[dg.AssetKey]:
-        reads_manifest = self.wiring.settings.dbt.project_dir and self.detector.name in _AFTER_MANIFEST
+        reads_manifest = self.wiring.settings.dbt.project_dir and self.detector.reads_manifest
         return [self.wiring.key(DBT_MANIFEST)] if reads_manifest else []
 
     @property
     def check_specs(self) -> list[dg.AssetCheckSpec]:
-        check = self.detector.check
+        check = self._page.CHECK
         return [self.wiring.check_spec(check.name, self.detector.asset, check.description)] if check else []
 
     def begin(self, context: Context, earlier: Mapping[str, Any]) -> Run:
         run: Run = context.resources.custodian.run(context)
         run.progress(f"Running {self.detector.name}", 0, None)
         # The manifest is a file in the project, and `dbt_manifest` may have compiled it on another machine.
-        if run.settings.dbt.project_dir and run.settings.deployment.lock_url and self.detector.name != "schema":
+        if run.settings.dbt.project_dir and run.settings.deployment.lock_url and self.detector.reads_manifest:
             compile_if_outdated(run.settings, run.progress)
         return replace(run, earlier={name: result for name, result in earlier.items() if result is not None})
 
@@ -57,13 +60,13 @@ class DetectorSteps:
         with history_lock(run.settings, self.detector.name):
             result = detect()
         result = replace(result, judgement=replace(with_snoozes(result.judgement, estate, run), started_at=run.now))
-        metadata = {**self.detector.metadata(result, estate, run), "dagster/row_count": len(result.rows)}
+        metadata = {**self._page._metadata(result, estate, run), "dagster/row_count": len(result.rows)}
         if run.is_scoped:
             metadata["scope"] = run.scope_text
         return Verdict(result, metadata, self._checks(result, estate))
 
     def _checks(self, result: Any, estate: Estate) -> list[dg.AssetCheckResult]:
-        if (check := self.detector.check) is None:
+        if (check := self._page.CHECK) is None:
             return []
         failures = check.failures(result, estate)
         if not failures and not estate.coverage.complete:

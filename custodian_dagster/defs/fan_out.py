@@ -12,7 +12,7 @@ from custodian_dagster.defs.parcel_io import PARCEL_IO
 from custodian_dagster.defs.parquet_io import IO_MANAGER
 from custodian_dagster.defs.resources import RESOURCE, Context
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.shards import Sharding
+from custodian_dagster.detection.shards import Sharding
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import counted
 

@@ -11,7 +11,7 @@ import dagster as dg
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.catalog.protocol import Catalog
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import parse_as_of

@@ -8,12 +8,12 @@ from typing import Any
 import dagster as dg
 
 from custodian_dagster.alerts.outcome import CheckOutcome, Failure, RunOutcome
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.failures import EXIT_STATUS
 from custodian_dagster.defs.parquet_io import STORED_AT
 from custodian_dagster.defs.resources import RESOURCE, scope_of
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
-from custodian_dagster.detectors.collect import collect_findings
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity

@@ -7,7 +7,7 @@ from dataclasses import replace
 import dagster as dg
 
 from custodian_dagster.model.text import markdown_text, one_line, shorten
-from custodian_dagster.reporting.links import Link
+from custodian_dagster.render.links import Link
 
 _WORST_ROWS, _CHECK_LINES = 50, 20
 _GLANCE_ROWS, _GLANCE_COLUMNS = 6, 3

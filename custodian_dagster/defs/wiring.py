@@ -9,11 +9,11 @@ from typing import Any
 import dagster as dg
 
 from custodian_dagster.catalog.census import Progress
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.executors import chosen_executor
 from custodian_dagster.defs.parquet_io import IO_MANAGER
 from custodian_dagster.defs.resources import RESOURCE
-from custodian_dagster.detectors.run import no_progress
+from custodian_dagster.detection.run import no_progress
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
 

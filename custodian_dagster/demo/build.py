@@ -9,8 +9,8 @@ from typing import Any
 import duckdb
 import yaml
 
-from custodian_dagster.catalog.dbt_target import dbt_writes
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
+from custodian_dagster.dbt.target import dbt_writes
 from custodian_dagster.demo.stage import Stage
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.plugins import modules_of

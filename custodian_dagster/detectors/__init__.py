@@ -1,1 +1,1 @@
-"""Each detector gathers what its judge needs and turns the verdicts into a `Judgement`."""
+"""One package for each detector, and `registry`, which lists them."""

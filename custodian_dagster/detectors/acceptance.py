@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 
 from custodian_dagster.catalog.protocol import Catalog
-from custodian_dagster.detectors.collect import collect_findings
-from custodian_dagster.detectors.drift import baseline_record, read_baselines, read_monitors
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.schema import SchemaReview
-from custodian_dagster.judges import drift_findings
-from custodian_dagster.judges.drift_baselines import accepted
-from custodian_dagster.judges.drift_monitors import Monitor
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.drift import findings as drift_findings
+from custodian_dagster.detectors.drift.detector import baseline_record, read_baselines, read_monitors
+from custodian_dagster.detectors.drift.model.baselines import ColumnBaseline, TableBaselines
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftState
+from custodian_dagster.detectors.drift.rules.baselines import accepted
+from custodian_dagster.detectors.drift.rules.monitors import Monitor
+from custodian_dagster.detectors.schema.review import SchemaReview
 from custodian_dagster.model.column_patterns import column_fits
-from custodian_dagster.model.drift import DriftResult, DriftState
-from custodian_dagster.model.drift_baselines import ColumnBaseline, TableBaselines
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
@@ -66,7 +66,7 @@ def accept(request: Acceptance, run: Run, catalog: Catalog) -> Accepted:
     sentences: list[str] = []
     review = None
     if request.metric:
-        from custodian_dagster.detectors.metric_acceptance import accept_metric
+        from custodian_dagster.detectors.metrics.acceptance import accept_metric
 
         metric = accept_metric(estate, run, request.table, request.metric, by=request.by, why=request.why)
         judgements.append(metric.judgement)
@@ -141,7 +141,7 @@ def _accept_drift(request: Acceptance, monitors: Sequence[Monitor], run: Run) ->
     reason = "" if after.pins else f"{request.signature} accepted the new distribution."
     judged = frozenset([first.table] if first.table else ())
     return Judgement(
-        drift_findings.DETECTOR,
+        drift_findings.NAME,
         run.now,
         judged,
         undecided=frozenset() if reason else judged,

@@ -7,7 +7,7 @@ from datetime import datetime
 from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.investigation.evidence import RUN, Evidence
 from custodian_dagster.investigation.history import Shape, earlier_shapes
-from custodian_dagster.judges.notes.reading import first_line
+from custodian_dagster.investigation.rules.notes.reading import first_line
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.investigation import Clue, Kind, Topic
 from custodian_dagster.model.text import counted, one_line, shorten, some_of

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import Catalog, CatalogInfo
 from custodian_dagster.catalog.records import RecordBook
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Document, Findings

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.catalog.scan import scan
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.judges.notes.reading import LONG_AGO
+from custodian_dagster.detection.run import Run
+from custodian_dagster.investigation.rules.notes.reading import LONG_AGO
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import AllClear, Clue, Event

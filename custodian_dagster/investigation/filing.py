@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from custodian_dagster.catalog.documents import page_of
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.catalog.records import RecordBook
-from custodian_dagster.detectors.collect import collect_findings
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.run import Run
 from custodian_dagster.investigation.casebook import FAMILY, Case, Casebook
 from custodian_dagster.investigation.inquiry import find_target, investigate
 from custodian_dagster.investigation.post_mortem import OPEN, post_mortem, title_of

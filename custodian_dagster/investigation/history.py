@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.entity import Column, Sql
 from custodian_dagster.model.times import day
 from custodian_dagster.storage.files import StorageError, read_file

@@ -8,16 +8,16 @@ from dataclasses import replace
 from custodian_dagster.catalog.documents import page_of
 from custodian_dagster.catalog.profiles import display_names
 from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable, Forbidden
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.investigation.actions import recommend
 from custodian_dagster.investigation.casebook import Case, Casebook
 from custodian_dagster.investigation.changes import read_changes
 from custodian_dagster.investigation.evidence import RUN, Evidence
+from custodian_dagster.investigation.rules.notes.reading import is_post_mortem
+from custodian_dagster.investigation.rules.root_cause import rank_suspects
 from custodian_dagster.investigation.second_opinion import second_opinion
 from custodian_dagster.investigation.signals import read_assertions, read_incidents_and_measurements, read_runs
 from custodian_dagster.investigation.writings import read_deprecations, read_descriptions, read_documents, read_page
-from custodian_dagster.judges.notes.reading import is_post_mortem
-from custodian_dagster.judges.root_cause import rank_suspects
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from custodian_dagster.investigation.evidence import Evidence
-from custodian_dagster.judges.notes.signs import TO_AN_LLM
+from custodian_dagster.investigation.rules.notes.signs import TO_AN_LLM
 from custodian_dagster.model.investigation import Clue, Impacted, Kind, Suspect
 from custodian_dagster.model.passages import Passage, find_quote
 from custodian_dagster.model.text import shorten

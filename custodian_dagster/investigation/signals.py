@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from custodian_dagster.catalog.protocol import Json
+from custodian_dagster.detectors.freshness.model.verdicts import State
 from custodian_dagster.investigation.evidence import RUN, Evidence
+from custodian_dagster.investigation.rules.notes.reading import first_line
 from custodian_dagster.investigation.writings import notes_in
-from custodian_dagster.judges.notes.reading import first_line
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.findings import Finding
-from custodian_dagster.model.freshness import State
 from custodian_dagster.model.investigation import AllClear, Clue, Event, Kind, Topic
 from custodian_dagster.model.labels import is_own
 from custodian_dagster.model.passages import Passage

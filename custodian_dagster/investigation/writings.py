@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from custodian_dagster.catalog.documents import documents_about
 from custodian_dagster.investigation.evidence import Evidence
-from custodian_dagster.judges.notes.reading import Note, first_line, read_notes
+from custodian_dagster.investigation.rules.notes.reading import Note, first_line, read_notes
 from custodian_dagster.model.entity import Deprecation, Entity
 from custodian_dagster.model.investigation import Clue, Kind, Topic
 from custodian_dagster.model.passages import Page, Passage, passages_of

@@ -9,7 +9,6 @@ ACTOR = "urn:li:corpuser:custodian"
 SOURCE = "urn:li:dataPlatform:custodian"
 """The attribution on our entries in shared lists, which is how we remove ours alone."""
 
-DETECTORS = ("sweep", "freshness", "schema", "drift", "metrics")
 
 KEEP_TAG = "urn:li:tag:custodian.keep"
 

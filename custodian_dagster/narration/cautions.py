@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from custodian_dagster.catalog.documents import documents_about
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.passages import Passage, find_quote, passages_of
 from custodian_dagster.model.text import one_line, shorten

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Findings
 from custodian_dagster.model.text import shorten

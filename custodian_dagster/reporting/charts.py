@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from custodian_dagster.model.drift import Bar, DriftRow
+from custodian_dagster.detectors.drift.model.verdicts import Bar, DriftRow
 from custodian_dagster.model.text import one_line, shorten
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 560, 168, 52, 58, 24

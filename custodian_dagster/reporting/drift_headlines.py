@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from custodian_dagster.model.drift import DriftResult, DriftRow, DriftState, Health
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftRow, DriftState, Health
+from custodian_dagster.detectors.schema.model import SchemaResult, SchemaRow
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.schemas import SchemaResult, SchemaRow
 from custodian_dagster.model.text import counted
 
 

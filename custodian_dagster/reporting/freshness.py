@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
+from custodian_dagster.detectors.freshness.model.promises import span
+from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, FreshnessRow, Reason, State
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement, Severity
-from custodian_dagster.model.freshness import OUTAGES, FreshnessRow, Reason, State
-from custodian_dagster.model.promises import span
 from custodian_dagster.model.text import counted
 
 HEADER = ("Table", "State", "Age", "Promise and evidence")

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from custodian_dagster.detectors.sweep import DeadnessScores
-from custodian_dagster.model.deadness import Verdict
+from custodian_dagster.detectors.sweep.model.deadness import DeadnessScores, Verdict
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.model.text import counted

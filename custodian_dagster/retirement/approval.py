@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import timedelta
 
 from custodian_dagster.catalog.protocol import Catalog, Json, StoredEntity
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.model.deadness import Deadness, Verdict
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
 from custodian_dagster.model.deprecations import approval_time, sealed
 from custodian_dagster.model.entity import Deprecation
 from custodian_dagster.model.errors import Refused
@@ -15,10 +15,11 @@ from custodian_dagster.model.text import markdown_text
 from custodian_dagster.model.times import day, to_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.deprecations import ASPECT, in_force, read_deprecations
-from custodian_dagster.retirement.desk import (
+from custodian_dagster.retirement.people import approver_urn, reason_text
+from custodian_dagster.retirement.review import (
     ONLY_LOCAL,
     Decided,
-    Desk,
+    Review,
     Writer,
     deciding,
     has_failed,
@@ -26,7 +27,6 @@ from custodian_dagster.retirement.desk import (
     refusal,
     verdict_text,
 )
-from custodian_dagster.retirement.people import approver_urn, reason_text
 from custodian_dagster.writeback.draft import Draft, aspect_of, is_removed, version_of
 
 Stored = Mapping[str, StoredEntity]
@@ -47,38 +47,40 @@ def approve(
     actor, why = approver_urn(by, policy), reason_text(why, required=False)
     # DataHub keeps milliseconds, and the record must agree with the deprecation.
     period = timedelta(seconds=round(length_of(notice, "The notice", policy.notice).total_seconds()))
-    with deciding(run, catalog) as (desk, writer):
-        if gaps := desk.estate.coverage.gaps:
+    with deciding(run, catalog) as (review, writer):
+        if gaps := review.estate.coverage.gaps:
             raise Refused(
                 "Nothing was approved: the census is partial, so a consumer may have been missed. "
                 + " ".join(f"{gap.rstrip('.')}." for gap in gaps[:5])
             )
-        named, problems = desk.tables(names)
+        named, problems = review.tables(names)
         tables = list(dict.fromkeys(named.values()))
-        rows = desk.verdicts(tables)
-        stored = read_deprecations(desk, tables)
-        problems += filter(None, (_objection(desk, rows[table], stored) for table in tables))
-        successor = _successor(desk, replacement, tables, problems) if replacement else None
+        rows = review.verdicts(tables)
+        stored = read_deprecations(review, tables)
+        problems += filter(None, (_objection(review, rows[table], stored) for table in tables))
+        successor = _successor(review, replacement, tables, problems) if replacement else None
         if problems:
             raise refusal("approved", problems)
-        terms = Decision(Choice.APPROVED, (), actor, desk.now, desk.now.replace(microsecond=0) + period, why, successor)
-        return _retire(desk, writer, [rows[table] for table in tables], terms, stored)
+        terms = Decision(
+            Choice.APPROVED, (), actor, review.now, review.now.replace(microsecond=0) + period, why, successor
+        )
+        return _retire(review, writer, [rows[table] for table in tables], terms, stored)
 
 
-def _objection(desk: Desk, row: Deadness, stored: Stored) -> str | None:
-    name, urns = desk.estate.label(row.urn), desk.estate.lineage.siblings(row.urn)
+def _objection(review: Review, row: Deadness, stored: Stored) -> str | None:
+    name, urns = review.estate.label(row.urn), review.estate.lineage.siblings(row.urn)
     for urn in urns:
         if urn not in stored or is_removed(stored[urn]):
-            return f"{desk.estate.label(urn)} has just been deleted from the catalogue."
+            return f"{review.estate.label(urn)} has just been deleted from the catalogue."
         if (found := in_force(stored[urn])) and not approval_time(urn, found):
             return (
-                f"{desk.estate.label(urn)} is already deprecated by {user_name(found.actor)}, and Custodian never "
+                f"{review.estate.label(urn)} is already deprecated by {user_name(found.actor)}, and Custodian never "
                 "overwrites that. Change it in DataHub, or lift it there first."
             )
-    approval = desk.decisions.approval(desk.estate, row.urn)
-    is_staged = row.urn in desk.staged
-    is_recorded = approval is desk.decisions.latest(urns)
-    if approval and is_recorded and _is_deprecated(urns, stored) and not desk.is_still_marked(row.urn):
+    approval = review.decisions.approval(review.estate, row.urn)
+    is_staged = row.urn in review.staged
+    is_recorded = approval is review.decisions.latest(urns)
+    if approval and is_recorded and _is_deprecated(urns, stored) and not review.is_still_marked(row.urn):
         return f"{name} is already retired. {approval.sentence} `custodian restore` undoes that."
     if row.verdict is not Verdict.CANDIDATE:
         state = "no longer a candidate" if is_staged or approval else "not staged, and is no candidate"
@@ -92,38 +94,38 @@ def _is_deprecated(urns: Sequence[str], stored: Stored) -> bool:
     return all(in_force(stored[urn]) for urn in urns)
 
 
-def _successor(desk: Desk, name: str, tables: Sequence[str], problems: list[str]) -> str | None:
-    named, unknown = desk.tables([name])
+def _successor(review: Review, name: str, tables: Sequence[str], problems: list[str]) -> str | None:
+    named, unknown = review.tables([name])
     problems += (f"The replacement: {problem}" for problem in unknown)
-    if (urn := named.get(name)) and (urn in tables or any(member.deprecation for member in desk.estate.table(urn))):
-        problems.append(f"The replacement {desk.estate.label(urn)} is itself to be retired. Name a table that stays.")
+    if (urn := named.get(name)) and (urn in tables or any(member.deprecation for member in review.estate.table(urn))):
+        problems.append(f"The replacement {review.estate.label(urn)} is itself to be retired. Name a table that stays.")
     return urn
 
 
-def _retire(desk: Desk, writer: Writer, rows: Sequence[Deadness], terms: Decision, stored: Stored) -> Decided:
+def _retire(review: Review, writer: Writer, rows: Sequence[Deadness], terms: Decision, stored: Stored) -> Decided:
     """A table is unstaged only once all of its deprecations are read back, so a failure can simply be retried."""
-    draft = desk.draft(row.urn for row in rows)
-    decisions = [_plan_table(desk, draft, row, terms, stored) for row in rows]
+    draft = review.draft(row.urn for row in rows)
+    decisions = [_plan_table(review, draft, row, terms, stored) for row in rows]
     failed = {receipt.urn for receipt in writer.apply(draft).having(Outcome.FAILED)}
     done = [decision for decision in decisions if failed.isdisjoint(decision.urns)]
     if done:
-        draft = desk.draft(decision.table for decision in done)
-        desk.plan_decisions(draft, [each for each in done if each != desk.decisions.latest(each.urns)])
-        desk.plan_unstaging(draft, [decision.table for decision in done])
+        draft = review.draft(decision.table for decision in done)
+        review.plan_decisions(draft, [each for each in done if each != review.decisions.latest(each.urns)])
+        review.plan_unstaging(draft, [decision.table for decision in done])
         if not draft.records.in_catalog:
             draft.notices.append(f"{ONLY_LOCAL} The deprecation itself is enough to watch and restore the table.")
         writer.apply(draft)
-    lines = tuple(f"{desk.estate.label(each.table)} is deprecated. {each.sentence}" for each in done)
+    lines = tuple(f"{review.estate.label(each.table)} is deprecated. {each.sentence}" for each in done)
     advice = "The approval is unfinished. Approve again to complete it, or use `custodian restore` to undo it."
     return Decided(lines, writer.receipts, advice if has_failed(writer.receipts) else "")
 
 
-def _plan_table(desk: Desk, draft: Draft, row: Deadness, terms: Decision, stored: Stored) -> Decision:
-    urns = desk.estate.lineage.siblings(row.urn)
-    earlier = desk.decisions.approval(desk.estate, row.urn)
+def _plan_table(review: Review, draft: Draft, row: Deadness, terms: Decision, stored: Stored) -> Decision:
+    urns = review.estate.lineage.siblings(row.urn)
+    earlier = review.decisions.approval(review.estate, row.urn)
     if earlier and _is_deprecated(urns, stored):
         # Only the bookkeeping of that approval is missing, so its name and dates stand.
-        latest = desk.decisions.latest(urns)
+        latest = review.decisions.latest(urns)
         if latest is earlier:
             return earlier
         if latest is None or latest.at < earlier.at:
@@ -138,7 +140,7 @@ def _plan_table(desk: Desk, draft: Draft, row: Deadness, terms: Decision, stored
             ASPECT,
             _deprecation(urn, row, terms),
             f"deprecate, for removal on {day(terms.until or terms.at)}",
-            name=desk.estate.label(urn),
+            name=review.estate.label(urn),
             if_version=version_of(stored[urn], ASPECT),
         )
     return replace(terms, urns=urns, score=row.score, signals=row.signals, displaced=displaced)

@@ -7,14 +7,16 @@ from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import Catalog, StoredEntity
 from custodian_dagster.catalog.registry import types_holding
 from custodian_dagster.catalog.scan import scan
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.sweep_ledger import Ledger, ledger_records, read_ledger
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import DETECTORS
+from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
+from custodian_dagster.detectors.sweep.model.ledger import Ledger
 from custodian_dagster.model.findings import Findings, Record
-from custodian_dagster.model.labels import DETECTORS, Property, Tag
+from custodian_dagster.model.labels import Property, Tag
 from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import dataset_key, entity_type, short_name
 from custodian_dagster.model.writes import Action, Stage
-from custodian_dagster.retirement.desk import Decided, deciding, has_failed
+from custodian_dagster.retirement.review import Decided, deciding, has_failed
 from custodian_dagster.writeback import impacts, incidents
 from custodian_dagster.writeback.apply import preview
 from custodian_dagster.writeback.draft import Draft, aspect_of, version_of

@@ -5,16 +5,16 @@ from dataclasses import replace
 from datetime import timedelta
 
 from custodian_dagster.catalog.protocol import Catalog
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.snoozes import EVERY_DETECTOR, read_snoozes, snooze_record
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes, snooze_record
+from custodian_dagster.detectors.registry import DETECTORS
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.findings import Record
-from custodian_dagster.model.labels import DETECTORS
 from custodian_dagster.model.retirement import user_name
 from custodian_dagster.model.text import moment
-from custodian_dagster.retirement.desk import ONLY_LOCAL, Decided, Desk, Writer, deciding, has_failed
-from custodian_dagster.retirement.keeping import end_of
 from custodian_dagster.retirement.people import actor_urn, reason_text
+from custodian_dagster.retirement.rejection import end_of
+from custodian_dagster.retirement.review import ONLY_LOCAL, Decided, Review, Writer, deciding, has_failed
 from custodian_dagster.writeback.pages import plan_records
 
 
@@ -33,20 +33,20 @@ def snooze(
     detectors = _detectors(only) or [EVERY_DETECTOR]
     if not until and not length:
         raise UsageError("A snooze needs an end. Give a date with --until, or a length of time with --for, such as 7d.")
-    with deciding(run, catalog, overrules=()) as (desk, writer):
-        end, estate = end_of(until, length, desk.now, timedelta()), desk.estate
+    with deciding(run, catalog, overrules=()) as (review, writer):
+        end, estate = end_of(until, length, review.now, timedelta()), review.estate
         urns = dict.fromkeys(estate.lineage.primary(estate.resolve(name).urn) for name in names)
         records = [snooze_record(estate, urn, detector, end, person, why) for urn in urns for detector in detectors]
         which = f"The {' and '.join(detectors)} findings" if only else "All findings"
         return _write(
-            desk, writer, records, [f"{which} on {estate.label(urn)} are quiet until {moment(end)}." for urn in urns]
+            review, writer, records, [f"{which} on {estate.label(urn)} are quiet until {moment(end)}." for urn in urns]
         )
 
 
 def end_snooze(run: Run, catalog: Catalog, names: Sequence[str], *, only: Sequence[str] = ()) -> Decided:
     detectors = _detectors(only)
-    with deciding(run, catalog, overrules=()) as (desk, writer):
-        estate, snoozes = desk.estate, read_snoozes(desk.run.records)
+    with deciding(run, catalog, overrules=()) as (review, writer):
+        estate, snoozes = review.estate, read_snoozes(review.run.records)
         records, lines = [], []
         for name in names:
             # By its urn, the snooze of a table that has since been deleted can be ended too.
@@ -59,11 +59,11 @@ def end_snooze(run: Run, catalog: Catalog, names: Sequence[str], *, only: Sequen
             records += [snooze_record(estate, each.urn, each.detector, None, "", "") for each in ending]
             rest = (
                 " Its other snoozes stand."
-                if any(each.until > desk.now for each in theirs if each not in ending)
+                if any(each.until > review.now for each in theirs if each not in ending)
                 else ""
             )
             lines.append(f"The snooze on {estate.label(urn)} is ended.{rest}")
-        return _write(desk, writer, list({record.key: record for record in records}.values()), lines)
+        return _write(review, writer, list({record.key: record for record in records}.values()), lines)
 
 
 def _detectors(only: Sequence[str]) -> list[str]:
@@ -73,10 +73,10 @@ def _detectors(only: Sequence[str]) -> list[str]:
     return names
 
 
-def _write(desk: Desk, writer: Writer, records: Sequence[Record], lines: Sequence[str]) -> Decided:
+def _write(review: Review, writer: Writer, records: Sequence[Record], lines: Sequence[str]) -> Decided:
     if not records:
         raise UsageError("No table is named. Give its urn, or its name as DataHub shows it.")
-    draft = replace(desk.draft(()), detector="")
+    draft = replace(review.draft(()), detector="")
     plan_records(draft, records)
     if not draft.records.in_catalog:
         draft.notices.append(ONLY_LOCAL)

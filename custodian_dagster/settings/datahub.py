@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from custodian_dagster.settings.base import Duration, Section
+from custodian_dagster.model.settings_base import Duration, SettingsGroup
 
 
 def check_server_url(url: str) -> str:
@@ -35,7 +35,7 @@ def check_token(token: SecretStr) -> SecretStr:
 ServerUrl = Annotated[str, AfterValidator(check_server_url)]
 
 
-class DataHubSettings(Section):
+class DataHubSettings(SettingsGroup):
     url: ServerUrl | None = None
     """The metadata service (GMS), or DATAHUB_GMS_URL. Without one, the embedded catalogue is used."""
     token: Annotated[SecretStr, AfterValidator(check_token)] | None = None

@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import model_validator
 
-from custodian_dagster.settings.base import FilePath, Section
+from custodian_dagster.model.settings_base import FilePath, SettingsGroup
 
 
-class DbtSettings(Section):
+class DbtSettings(SettingsGroup):
     manifest: FilePath | None = None
     """A compiled `manifest.json`, or the folder that holds it. A `catalog.json` beside it is used too."""
     project_dir: FilePath | None = None

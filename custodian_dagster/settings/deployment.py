@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from custodian_dagster.settings.base import Duration, Section
+from custodian_dagster.model.settings_base import Duration, SettingsGroup
 
 
 def _executor_name(value: object) -> object:
@@ -17,7 +17,7 @@ def _scheme(url: SecretStr) -> str:
     return scheme.lower() if separator else ""
 
 
-class Retention(Section):
+class Retention(SettingsGroup):
     """How long files are kept. History, such as baselines and last reads, and each asset's latest day always stay."""
 
     enabled: bool = True
@@ -32,7 +32,7 @@ class Retention(Section):
     """The trail of writes to the catalogue."""
 
 
-class DeploymentSettings(Section):
+class DeploymentSettings(SettingsGroup):
     executor: Annotated[Literal["in_process", "multiprocess", "celery"], BeforeValidator(_executor_name)] = "in_process"
     """What runs the steps of runs from schedules, sensors and the UI. Results do not depend on it."""
     processes: Annotated[int, Field(ge=1)] | None = None

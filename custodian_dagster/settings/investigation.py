@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from custodian_dagster.settings.base import Duration, Section
+from custodian_dagster.model.settings_base import Duration, SettingsGroup
 
 
-class InvestigationSettings(Section):
+class InvestigationSettings(SettingsGroup):
     window: Duration = timedelta(days=30)
     """How far back a change counts as recent. Older evidence weighs less."""
     on_critical_incident: bool = False

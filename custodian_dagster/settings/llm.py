@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from custodian_dagster.settings.base import Duration, Section
+from custodian_dagster.model.settings_base import Duration, SettingsGroup
 from custodian_dagster.settings.datahub import check_token
 
 
@@ -26,7 +26,7 @@ Address = Annotated[str, AfterValidator(_check_address)]
 Key = Annotated[SecretStr, AfterValidator(check_token)]
 
 
-class Endpoint(Section):
+class Endpoint(SettingsGroup):
     model: ModelName
     api_base: Address | None = None
     api_key: Key | None = None
@@ -43,7 +43,7 @@ def _endpoints(given: object) -> object:
     return [{"model": item} if isinstance(item, str) else item for item in items]
 
 
-class LlmSettings(Section):
+class LlmSettings(SettingsGroup):
     model: ModelName | None = None
     """As litellm names it. Without one, nothing is sent anywhere."""
     api_base: Address | None = Field(None, repr=False)

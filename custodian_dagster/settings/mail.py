@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from custodian_dagster.settings.base import FilePath, Names, Section
-from custodian_dagster.settings.freshness import check_cron
+from custodian_dagster.model.settings_base import FilePath, Names, SettingsGroup, check_cron
 
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?", re.ASCII)
 
@@ -39,7 +38,7 @@ def _check_host(host: str) -> str:
 Addresses = Annotated[Names, AfterValidator(_check_addresses)]
 
 
-class MailSettings(Section):
+class MailSettings(SettingsGroup):
     host: Annotated[str, AfterValidator(_check_host)] | None = None
     """The SMTP server. Without one, no mail is sent."""
     port: int = Field(default=587, ge=1, le=65535)

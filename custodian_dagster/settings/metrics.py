@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
+from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup
 from custodian_dagster.model.urns import entity_type
-from custodian_dagster.settings.base import Duration, Names, Section
 
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class MetricColumn(Section):
+class MetricColumn(SettingsGroup):
     """A column of a model, view or BI query. In the settings file, `MODEL.COLUMN` stands for one."""
 
     asset: _Word | None = None
@@ -48,7 +48,7 @@ def _split_column(value: object) -> object:
 ColumnName = Annotated[MetricColumn, BeforeValidator(_split_column, json_schema_input_type=str | MetricColumn)]
 
 
-class MetricRule(Section):
+class MetricRule(SettingsGroup):
     """A metric that a person has declared."""
 
     name: _Word
@@ -92,7 +92,7 @@ Keys = dict[str, Annotated[Names, AfterValidator(_one_key)]]
 """For a table or model, the columns that together are unique and never NULL."""
 
 
-class MetricOptions(Section):
+class MetricOptions(SettingsGroup):
     discover: bool = True
     """Look for rival definitions of metrics that nobody has declared."""
     counterexamples: int = Field(default=10, ge=0)

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from custodian_dagster.settings.base import Duration, Names, Section
+from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup
 
 
-class RetirementSettings(Section):
+class RetirementSettings(SettingsGroup):
     approvers: Names = ()
     """The DataHub user names that may approve. Empty allows any. Keeping a table is always open to everyone."""
     notice: Duration = timedelta(days=30)

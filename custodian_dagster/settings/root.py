@@ -6,26 +6,34 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from custodian_dagster.detectors.drift.settings import DriftOptions, DriftRule
+from custodian_dagster.detectors.freshness.settings import FreshnessOptions, FreshnessRule
+from custodian_dagster.detectors.schema.settings import SchemaOptions
+from custodian_dagster.detectors.sweep.settings import SweepSettings
 from custodian_dagster.model.scope import Scope
+from custodian_dagster.model.settings_base import (
+    FilePath,
+    Names,
+    SettingsGroup,
+    TimeZoneName,
+    check_cron,
+    settings_folder,
+)
 from custodian_dagster.model.text import some_of
-from custodian_dagster.settings.base import FilePath, Names, Section, TimeZoneName, settings_folder
 from custodian_dagster.settings.datahub import DataHubSettings, ServerUrl
 from custodian_dagster.settings.dbt import DbtSettings
 from custodian_dagster.settings.deployment import DeploymentSettings
-from custodian_dagster.settings.drift import DriftOptions, DriftRule, SchemaOptions
-from custodian_dagster.settings.freshness import FreshnessOptions, FreshnessRule, check_cron
 from custodian_dagster.settings.investigation import InvestigationSettings
 from custodian_dagster.settings.llm import LlmSettings
 from custodian_dagster.settings.mail import MailSettings
 from custodian_dagster.settings.metrics import Keys, MetricOptions, MetricRules
 from custodian_dagster.settings.retirement import RetirementSettings
 from custodian_dagster.settings.slack import SlackSettings
-from custodian_dagster.settings.sweep import SweepSettings
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.settings.watch import WatchSettings
 
 
-class ScopeSettings(Section):
+class ScopeSettings(SettingsGroup):
     """The tables that every run is limited to."""
 
     platforms: Names = ()
@@ -37,7 +45,7 @@ class ScopeSettings(Section):
         return Scope(self.platforms, self.domains, self.envs, self.names)
 
 
-class DailyLimits(Section):
+class DailyLimits(SettingsGroup):
     """How many of each may be new on one day. The rest wait, and one summary names them."""
 
     stagings: int = Field(default=200, ge=0)
@@ -45,7 +53,7 @@ class DailyLimits(Section):
     impact_tags: int = Field(default=200, ge=0)
 
 
-class Settings(Section):
+class Settings(SettingsGroup):
     write: bool = False
     """Whether runs write to the catalogue. Otherwise they only show their plan."""
     history_start: date = date(2026, 1, 1)

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from custodian_dagster.settings.base import Names, Section
+from custodian_dagster.model.settings_base import Names, SettingsGroup
 from custodian_dagster.settings.datahub import ServerUrl, check_token
 
 
@@ -32,7 +32,7 @@ Webhook = Annotated[SecretStr, AfterValidator(_check_webhook)]
 Channel = Annotated[str, AfterValidator(_check_channel)]
 
 
-class SlackRoute(Section):
+class SlackRoute(SettingsGroup):
     """Sends the alerts of some owners or domains to a channel of their own."""
 
     owner: Names = ()
@@ -54,7 +54,7 @@ class SlackRoute(Section):
         return self
 
 
-class SlackSettings(Section):
+class SlackSettings(SettingsGroup):
     webhook_url: Webhook | None = None
     """An incoming webhook, or SLACK_WEBHOOK_URL. It gets what no route takes, unless a bot has a channel."""
     bot_token: Annotated[SecretStr, AfterValidator(check_token)] | None = None

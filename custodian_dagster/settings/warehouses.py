@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from custodian_dagster.settings.base import Duration, Names, Section, settings_folder
+from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup, settings_folder
 
 FILE_ENGINES = ("duckdb", "sqlite")
 # A URL's scheme or a platform's name, to the name of sqlglot's dialect.
@@ -33,7 +33,7 @@ def _parse_bytes(value: object) -> object:
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_parse_bytes, json_schema_input_type=int | str)]
 
 
-class WarehouseSettings(Section):
+class WarehouseSettings(SettingsGroup):
     """A database that Custodian may read."""
 
     platform: str = Field(min_length=1)

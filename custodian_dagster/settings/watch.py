@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from custodian_dagster.settings.base import Duration, Section, parse_duration
+from custodian_dagster.model.settings_base import Duration, SettingsGroup, parse_duration
 
 
 def _interval(value: object) -> timedelta:
@@ -18,7 +18,7 @@ Interval = Annotated[
 ]
 
 
-class WatchSettings(Section):
+class WatchSettings(SettingsGroup):
     enabled: bool = True
     """Whether the `datahub_changes` sensor starts switched on."""
     poll_interval: Interval = timedelta(seconds=300)

@@ -18,8 +18,8 @@ from zoneinfo import ZoneInfo
 
 from custodian_dagster import __version__
 from custodian_dagster.model.errors import CustodianError, SettingsError
+from custodian_dagster.model.settings_base import SettingsGroup
 from custodian_dagster.settings import Settings
-from custodian_dagster.settings.base import Section
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.storage.files import Location, StorageError, read_file, write_file
 
@@ -117,7 +117,7 @@ def _name(kind: type) -> str:
 def _field_names(kind: Any) -> tuple[str, ...]:
     if dataclasses.is_dataclass(kind):
         return tuple(field.name for field in dataclasses.fields(kind))
-    return tuple(kind.model_fields) if issubclass(kind, Section) else ()
+    return tuple(kind.model_fields) if issubclass(kind, SettingsGroup) else ()
 
 
 @cache
@@ -137,7 +137,7 @@ def _builder(tag: str) -> Callable[..., Any]:
         if issubclass(kind, Enum | CustodianError):
             return cast(Callable[..., Any], kind)
         if names := _field_names(kind):
-            build: Callable[..., Any] = kind.model_construct if issubclass(kind, Section) else kind
+            build: Callable[..., Any] = kind.model_construct if issubclass(kind, SettingsGroup) else kind
             return lambda *values: build(**dict(zip(names, values, strict=True)))
     raise LookupError(f"{tag} is not a value of ours")
 

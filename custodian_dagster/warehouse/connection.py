@@ -2,15 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
 
 from custodian_dagster.model.query_label import QUERY_LABEL
-from custodian_dagster.model.text import counted, one_line, shorten
+from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
 from custodian_dagster.warehouse.tables import Column, Table, column_kind
@@ -91,35 +90,3 @@ def _size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f}".removesuffix(".0") + " TB"
-
-
-@contextmanager
-def open_warehouse(settings: WarehouseSettings) -> Iterator[Warehouse]:
-    """Raises `WarehouseDown`. Leave it soon: while a DuckDB file is open, nothing can write to it."""
-    warehouse: Warehouse
-    # Each engine's driver is loaded only for a warehouse that needs it.
-    if settings.scheme == "duckdb":
-        from custodian_dagster.warehouse.duckdb_file import DuckDbFile
-
-        warehouse = DuckDbFile(settings)
-    elif settings.scheme == "sqlite":
-        from custodian_dagster.warehouse.sqlite_file import SqliteFile
-
-        warehouse = SqliteFile(settings)
-    else:
-        from custodian_dagster.warehouse.servers import connect_to_server
-
-        warehouse = connect_to_server(settings)
-    try:
-        yield warehouse
-    finally:
-        warehouse.close()
-
-
-def check_warehouse(settings: WarehouseSettings) -> str:
-    """What a connection can see, in a few words. Raises `WarehouseDown`."""
-    with open_warehouse(settings) as warehouse:
-        try:
-            return counted(len(warehouse.tables()), "table or view", "tables and views")
-        except QueryFailed as error:
-            raise WarehouseDown(f"Cannot list the tables of {settings.label}: {error}.") from None

@@ -10,9 +10,9 @@ from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, name_matches
 from custodian_dagster.model.text import some_of
 from custodian_dagster.settings.warehouses import WarehouseSettings
-from custodian_dagster.warehouse.connection import open_warehouse
 from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
 from custodian_dagster.warehouse.names import Fit, Match, TableIndex, without_instance
+from custodian_dagster.warehouse.opening import open_warehouse
 from custodian_dagster.warehouse.tables import Table
 
 _WAREHOUSES_AT_ONCE = 8

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlglot import exp
 
-from custodian_dagster.model.freshness import TimeSpec
+from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.warehouse.tables import Column, ColumnKind
 from custodian_dagster.warehouse.time_values import (
     NUMBER_ENCODINGS,

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from custodian_dagster.model.freshness import TimeSpec
+from custodian_dagster.model.time_spec import TimeSpec
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_JULIAN_DAY = 2440587.5

@@ -16,8 +16,8 @@ from custodian_dagster.storage.files import location
 from custodian_dagster.storage.lock import writer_lock
 from custodian_dagster.storage.results import save_result
 from custodian_dagster.storage.state import StateStore
+from custodian_dagster.writeback.attached_labels import remember_attached
 from custodian_dagster.writeback.entries import patch_write
-from custodian_dagster.writeback.placed import remember_placed
 from custodian_dagster.writeback.plan import GENERATION_KEY, plan_writes
 from custodian_dagster.writeback.readback import read_back
 from custodian_dagster.writeback.watermarks import advance
@@ -58,7 +58,7 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
             sender.send_stage(_writes(list(changes), now))
         readings = read_back(catalog, plan.rows, 0 if sender.errors else INDEX_WAIT_SECONDS)
         outcomes = zip(plan.rows, readings, strict=True)
-        remember_placed(state, (change for change, (outcome, _) in outcomes if outcome is Outcome.VERIFIED))
+        remember_attached(state, (change for change, (outcome, _) in outcomes if outcome is Outcome.VERIFIED))
     rows = []
     for change, (outcome, problem) in zip(plan.rows, readings, strict=True):
         # The readback decides: a write that was retried can be refused because its first try landed.

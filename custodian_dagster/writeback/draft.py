@@ -10,7 +10,7 @@ from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.model.findings import Findings
 from custodian_dagster.model.writes import Action, Change, IncidentState, LocalRecord, Stage
 from custodian_dagster.storage.state import StateStore
-from custodian_dagster.writeback.placed import read_placed
+from custodian_dagster.writeback.attached_labels import read_attached
 
 
 @dataclass
@@ -29,12 +29,12 @@ class Draft:
     notices: list[str] = field(default_factory=list)
     created: set[str] = field(default_factory=set)
     """Entities of ours that will exist once the plan's first stage is written."""
-    placed: Mapping[str, Set[str]] = field(default_factory=dict)
+    attached: Mapping[str, Set[str]] = field(default_factory=dict)
     """By entity, the tags and terms that we are known to have attached."""
 
     @classmethod
     def begin(cls, catalog: CatalogReader, state: StateStore, findings: Findings, now: datetime) -> Self:
-        return cls(catalog, RecordBook(catalog, state), findings, now, placed=read_placed(state))
+        return cls(catalog, RecordBook(catalog, state), findings, now, attached=read_attached(state))
 
     def read(self, urns: Iterable[str], aspects: Sequence[str], *, stamps: bool = False) -> dict[str, StoredEntity]:
         wanted = list(dict.fromkeys(urns))

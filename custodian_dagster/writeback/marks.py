@@ -78,11 +78,11 @@ def _plan_entries(
 
 def own_labels(draft: Draft, entity: StoredEntity, aspect: str) -> dict[str, str | None]:
     """The entries of a shared list that we may remove, each with the value that its removal takes."""
-    value, placed = aspect_of(entity, aspect), set(draft.placed.get(entity.urn, ()))
+    value, attached = aspect_of(entity, aspect), set(draft.attached.get(entity.urn, ()))
     # The score shows that we staged the table, even when the local state is lost.
     if Property.DEADNESS_SCORE in entry_keys(PROPERTIES, aspect_of(entity, PROPERTIES)):
-        placed.add(Tag.DEPRECATION_CANDIDATE)
-    stripped: dict[str, str | None] = {key: UNSIGNED for key in unsigned_keys(aspect, value) if key in placed}
+        attached.add(Tag.DEPRECATION_CANDIDATE)
+    stripped: dict[str, str | None] = {key: UNSIGNED for key in unsigned_keys(aspect, value) if key in attached}
     # Beside a signed entry of ours, an unsigned one is a person's.
     return stripped | dict.fromkeys(entry_keys(aspect, value, ours=True))
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.model.findings import Document, Findings, Judgement
-from custodian_dagster.model.labels import DETECTORS, OWNED
+from custodian_dagster.model.labels import OWNED
 from custodian_dagster.model.text import counted, markdown_text
 from custodian_dagster.model.writes import Plan
 from custodian_dagster.settings.root import DailyLimits
@@ -30,7 +30,7 @@ def plan_writes(
     generation = state.read(GENERATION_KEY)
     draft = Draft.begin(catalog, state, findings, now)
     # A run still reports what it measured, and its census fails. Any other writer is refused by `plan_records`.
-    if (gap := draft.records.gap) and all(each.detector in DETECTORS for each in findings.judgements):
+    if (gap := draft.records.gap) and all(each.detector != "investigation" for each in findings.judgements):
         draft.notices.append(f"Findings were measured but not written. {gap}")
         return finish(draft, generation=generation)
     judgements = [judgement for judgement in findings.judgements if _is_current(draft, state, judgement)]

@@ -7,8 +7,8 @@ import pytest
 
 from custodian_dagster.alerts.notify import notify_owners
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.freshness import run_freshness
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import save_result

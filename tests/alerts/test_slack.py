@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from custodian_dagster.alerts import outbox
 from custodian_dagster.alerts.ledger import Alert, open_ledger, save_ledger
-from custodian_dagster.alerts.news import note_run
 from custodian_dagster.alerts.outbox import deliver
 from custodian_dagster.alerts.outcome import RunOutcome
 from custodian_dagster.alerts.routing import route_name
 from custodian_dagster.alerts.slack import Slack
 from custodian_dagster.alerts.slack_messages import alert_message, digest_message, slack_text
-from custodian_dagster.detectors.freshness import run_freshness
+from custodian_dagster.alerts.transitions import note_run
+from custodian_dagster.detectors.freshness.detector import run_freshness
 from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.settings import Settings

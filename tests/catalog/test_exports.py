@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from custodian_dagster.catalog import exports
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.exports import BrokenExport
-from custodian_dagster.catalog.loading import export_proposals, load_paths
+from custodian_dagster.catalog_files import export_proposals, load_paths
 from tests.support.catalogs import table, value_of
 
 ORDERS, RAW = table("orders"), table("größe")

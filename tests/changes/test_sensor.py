@@ -12,7 +12,7 @@ from custodian_dagster.changes import fingerprints, log
 from custodian_dagster.defs.assembly import all_definitions
 from custodian_dagster.defs.extensions import changes
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.labels import ACTOR
 from custodian_dagster.model.times import day
 from custodian_dagster.storage.layout import Results

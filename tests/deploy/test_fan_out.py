@@ -8,9 +8,9 @@ import pytest
 from custodian_dagster.definitions import build_definitions, defs
 from custodian_dagster.defs.assembly import pipeline_definitions
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.drift import run_drift
-from custodian_dagster.warehouse import freshness
-from custodian_dagster.warehouse.drift import counting
+from custodian_dagster.detectors.drift.detector import run_drift
+from custodian_dagster.detectors.drift.measure import counting
+from custodian_dagster.detectors.freshness.measure import newest_rows as freshness
 from tests.support.aspects import NOW
 from tests.support.deployment import DAY, INCIDENTS, NEWEST, PASSWORD, run_config, stored_results
 

@@ -1,7 +1,7 @@
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.investigation.descriptions import explain
 from custodian_dagster.model.writes import Outcome
 from tests.investigation.estates import EXPORT, MART, RAW, chain, schema, view

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.note_reading import TODAY, is_evidence, labelled
-from custodian_dagster.judges.notes.reading import read_notes
+from custodian_dagster.investigation.rules.notes.reading import read_notes
 
 TEXTS = [text for text, _ in labelled("tuning")]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.metrics import run_metrics
+from custodian_dagster.detectors.metrics.detector import run_metrics
 from tests.support.aspects import table, urn
 from tests.support.metrics import model_node, schema, view, write_manifest
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from custodian_dagster.detectors.collect import collect_findings
+from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.narration.cautions import cached_caution
 from custodian_dagster.narration.findings import narrate

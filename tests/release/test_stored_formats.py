@@ -11,9 +11,9 @@ import pytest
 
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.mutations import Deletion
-from custodian_dagster.detectors.freshness import run_freshness
-from custodian_dagster.detectors.schema import run_schema
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.schema.detector import run_schema
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.storage.results import load_result
 from tests.support.aspects import NOW, operation, urn
 from tests.support.models import schema

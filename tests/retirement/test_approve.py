@@ -4,14 +4,14 @@ import pytest
 from filelock import FileLock, Timeout
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.collect import collect_findings
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.retirement import NoticeState
 from custodian_dagster.model.times import from_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.approval import approve
-from custodian_dagster.retirement.keeping import restore
+from custodian_dagster.retirement.rejection import restore
 from custodian_dagster.writeback.apply import write_findings
 from tests.support.aspects import PERSON, dashboard, removed, table, tags, urn, used_pair
 from tests.support.retirement import (

@@ -7,8 +7,8 @@ from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.findings import Assertion, Document, Finding, Judgement, Mark, Severity, Term
 from custodian_dagster.model.labels import SOURCE, Property, Tag
 from custodian_dagster.retirement.approval import approve
-from custodian_dagster.retirement.keeping import reject
 from custodian_dagster.retirement.purge import preview_purge, purge
+from custodian_dagster.retirement.rejection import reject
 from custodian_dagster.retirement.snoozing import end_snooze, snooze
 from tests.support.aspects import STAMP, removed, table, tags, urn
 from tests.support.retirement import (

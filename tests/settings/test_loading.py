@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from custodian_dagster.model.errors import SettingsError
+from custodian_dagster.model.settings_base import parse_duration
 from custodian_dagster.settings import load_settings
-from custodian_dagster.settings.base import parse_duration
 
 TEXT = 'write: true\nwarehouses:\n  - {platform: postgres, url: "postgresql://u:${PASSWORD}@db/größe"}\n'
 

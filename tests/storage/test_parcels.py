@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from pydantic import SecretStr
 
-from custodian_dagster.model.drift import NotMeasurable
+from custodian_dagster.detectors.drift.measure.sources import AdapterSource, QuerySource
+from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
+from custodian_dagster.detectors.freshness.model.verdicts import Obstacle, Reason
 from custodian_dagster.model.errors import SettingsError
-from custodian_dagster.model.freshness import Obstacle, Reason
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage import parcels
 from custodian_dagster.storage.files import StorageError
 from custodian_dagster.storage.parcels import load_parcel, save_parcel
-from custodian_dagster.warehouse.drift.sources import AdapterSource, QuerySource
 
 
 def settings_with(secret, host="db"):

@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.errors import NewerFormat
 from custodian_dagster.storage import results, state
 from custodian_dagster.storage.files import StorageError, file_exists, location, read_file, write_file

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import psycopg2
 
-from custodian_dagster.defs.detector import all_detectors
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.urns import entity_type
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import load_result

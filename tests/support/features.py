@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import psycopg2
 
-from custodian_dagster.judges.drift import judge_drift
-from custodian_dagster.judges.drift_baselines import choose_reference
-from custodian_dagster.model.drift_baselines import ColumnBaseline
-from custodian_dagster.settings.drift import DriftRule
-from custodian_dagster.warehouse.connection import open_warehouse
-from custodian_dagster.warehouse.drift.counting import DriftShard, count_shard
+from custodian_dagster.detectors.drift.measure.counting import DriftShard, count_shard
+from custodian_dagster.detectors.drift.model.baselines import ColumnBaseline
+from custodian_dagster.detectors.drift.rules.baselines import choose_reference
+from custodian_dagster.detectors.drift.rules.judging import judge_drift
+from custodian_dagster.detectors.drift.settings import DriftRule
 from custodian_dagster.warehouse.locate import Located
+from custodian_dagster.warehouse.opening import open_warehouse
 from tests.support.warehouses import quoted
 
 DAY = date(2026, 3, 9)

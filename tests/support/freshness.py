@@ -2,14 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
-from custodian_dagster.judges.freshness import judge_freshness, lookback_bound
-from custodian_dagster.judges.freshness_declarations import declare
+from custodian_dagster.detectors.freshness.measure.newest_rows import Probe, measure_shards, plan_shards
+from custodian_dagster.detectors.freshness.measure.sql import Window
+from custodian_dagster.detectors.freshness.rules.declarations import declare
+from custodian_dagster.detectors.freshness.rules.staleness import judge_freshness, lookback_bound
+from custodian_dagster.detectors.freshness.settings import FreshnessOptions, FreshnessRule
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.urns import dataset_urn
-from custodian_dagster.settings.freshness import FreshnessOptions, FreshnessRule
-from custodian_dagster.warehouse.freshness import Probe, measure_shards, plan_shards
-from custodian_dagster.warehouse.freshness_sql import Window
 from custodian_dagster.warehouse.locate import locate_tables
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)

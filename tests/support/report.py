@@ -5,19 +5,17 @@ import io
 from dataclasses import replace
 from html.parser import HTMLParser
 
-from custodian_dagster.detectors.freshness import FreshnessResult
-from custodian_dagster.detectors.sweep import DeadnessScores
+from custodian_dagster.detectors.drift.model.verdicts import Bar, DriftResult, DriftRow, DriftState, Health, ModelHealth
+from custodian_dagster.detectors.freshness.model.verdicts import FreshnessResult, FreshnessRow, Reason, State
+from custodian_dagster.detectors.schema.model import Change, SchemaResult, SchemaRow
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
 from custodian_dagster.metrics import Difference, Fragment, Pattern, Unknown
 from custodian_dagster.metrics import Verdict as MetricVerdict
 from custodian_dagster.metrics.counterexamples.results import Counterexample, Search, TableRows
 from custodian_dagster.metrics.rows import MetricRow, MetricsResult, Unread
-from custodian_dagster.model.deadness import Deadness, Verdict
-from custodian_dagster.model.drift import Bar, DriftResult, DriftRow, DriftState, Health, ModelHealth
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.model.findings import Finding, Findings, Judgement, Severity
-from custodian_dagster.model.freshness import FreshnessRow, Reason, State
-from custodian_dagster.model.schemas import Change, SchemaResult, SchemaRow
 from custodian_dagster.model.writes import Outcome, Receipt, Receipts
 from custodian_dagster.reporting.html.page import PAGE, report_files, report_sections
 from custodian_dagster.reporting.html.subject import Subject

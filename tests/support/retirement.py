@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from tests.support.aspects import PERSON, table, urn, usage, used_pair
 
 OLD = urn("shop.public.old")

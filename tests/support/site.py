@@ -15,9 +15,9 @@ from custodian_dagster.catalog import transport
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.cli import main
-from custodian_dagster.detectors.collect import collect_findings
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.snoozes import with_snoozes
+from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.settings import load_settings
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.apply import preview, write_findings

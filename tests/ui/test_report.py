@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from custodian_dagster.model.deadness import Verdict
+from custodian_dagster.detectors.sweep.model.deadness import Verdict
 from tests.support.browser import open_tab
 from tests.support.report import HOSTILE, Report, dataset, deadness, everywhere, subject_of, swept
 

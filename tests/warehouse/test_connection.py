@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from custodian_dagster.model.query_label import QUERY_LABEL, is_own_query
 from custodian_dagster.settings.warehouses import WarehouseSettings
-from custodian_dagster.warehouse.connection import check_warehouse, open_warehouse
 from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
+from custodian_dagster.warehouse.opening import check_warehouse, open_warehouse
 from custodian_dagster.warehouse.servers import Postgres, Server
 from custodian_dagster.warehouse.tables import ColumnKind, column_kind
 from tests.support.postgres import postgres_server

@@ -3,11 +3,11 @@
 import pytest
 
 from custodian_dagster.catalog.protocol import Forbidden, Write
-from custodian_dagster.detectors.sweep import run_sweep
+from custodian_dagster.detectors.sweep.detector import run_sweep
 from custodian_dagster.model.findings import Document, Judgement, Record
 from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.writes import Outcome
-from custodian_dagster.retirement.keeping import reject
+from custodian_dagster.retirement.rejection import reject
 from tests.support.aspects import NOW, table, used_pair
 from tests.support.retirement import CANDIDATE_TAG, OLD, OTHER, decide, now, snapshot, stage, sweep
 

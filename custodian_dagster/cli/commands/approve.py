@@ -27,8 +27,8 @@ def approve(
     if replacement and not tables:
         raise UsageError("--replacement belongs to particular tables. Name them, or leave it out.")
 
-    from custodian_dagster.retirement.desk import length_of
     from custodian_dagster.retirement.people import approver_urn
+    from custodian_dagster.retirement.review import length_of
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()

@@ -19,7 +19,7 @@ def load(
 ) -> None:
     """Load into the embedded catalogue: all of the paths, or nothing."""
     from custodian_dagster.catalog.embedded import EmbeddedCatalog
-    from custodian_dagster.catalog.loading import load_paths
+    from custodian_dagster.catalog_files import load_paths
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()
@@ -37,7 +37,7 @@ def load(
 def export() -> None:
     """Print the embedded catalogue as a JSON list of proposals."""
     from custodian_dagster.catalog.embedded import EmbeddedCatalog
-    from custodian_dagster.catalog.loading import export_proposals
+    from custodian_dagster.catalog_files import export_proposals
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()
@@ -58,7 +58,7 @@ def show(table: Annotated[str, typer.Argument(help="An urn, or any unambiguous n
 
     from custodian_dagster.catalog.census import CENSUS_ASPECTS
     from custodian_dagster.catalog.opening import open_catalog
-    from custodian_dagster.detectors.run import Run
+    from custodian_dagster.detection.run import Run
     from custodian_dagster.settings import load_settings
     from custodian_dagster.storage.state import StateStore
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from custodian_dagster.cli.options import Json, split
+from custodian_dagster.detectors.registry import DETECTORS
 from custodian_dagster.model.errors import UsageError
-from custodian_dagster.model.labels import DETECTORS
 
 Tables = Annotated[list[str], typer.Argument(metavar="TABLE", help="Urns, or any names that are unambiguous.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Your DataHub user name.")]

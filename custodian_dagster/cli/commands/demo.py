@@ -20,11 +20,11 @@ def demo(
     from custodian_dagster.cli.launch import execute, failure_of, run_daily
     from custodian_dagster.cli.run_output import conclude, run_json, show_run
     from custodian_dagster.defs.dbt import build_job, run_dbt
-    from custodian_dagster.defs.detector import all_detectors
     from custodian_dagster.defs.extensions.investigation import STEP, investigation_job
     from custodian_dagster.demo.build import begin_day, load_catalog, prepare
     from custodian_dagster.demo.scenes.billing_migration import BROKEN, SYMPTOM
     from custodian_dagster.demo.stage import Stage
+    from custodian_dagster.detectors.registry import all_detectors
     from custodian_dagster.settings import load_settings
 
     stage = Stage(demo_folder(), datetime.now(UTC).replace(microsecond=0))

@@ -26,9 +26,9 @@ def init(
 ) -> None:
     """Propose freshness rules for the most depended-on tables, in a file to review. Overwrites nothing."""
     from custodian_dagster.catalog.opening import open_catalog
-    from custodian_dagster.detectors.freshness import read_declarations
-    from custodian_dagster.detectors.freshness_proposals import propose_rules, render_proposals
-    from custodian_dagster.detectors.run import Run
+    from custodian_dagster.detection.run import Run
+    from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
+    from custodian_dagster.detectors.freshness.measure.proposals import propose_rules, render_proposals
     from custodian_dagster.settings import load_settings, settings_file
     from custodian_dagster.storage.state import StateStore
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from custodian_dagster.cli.options import Json, NoLlm, Write, split
+from custodian_dagster.detectors.registry import DETECTORS
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.labels import DETECTORS
 from custodian_dagster.model.times import parse_as_of
 
 
@@ -58,7 +58,7 @@ def run(
     from custodian_dagster.cli.launch import run_daily
     from custodian_dagster.cli.run_output import conclude, run_json, show_run
     from custodian_dagster.cli.terminal import print_json
-    from custodian_dagster.defs.detector import all_detectors
+    from custodian_dagster.detectors.registry import all_detectors
 
     scope = {"platforms": platforms, "domains": domains, "envs": envs, "names": names, "models": models}
     options = {

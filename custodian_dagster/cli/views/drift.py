@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from custodian_dagster.cli.terminal import heading, show_table
-from custodian_dagster.model.drift import DriftResult, DriftState
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftState
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import some_of
 from custodian_dagster.reporting.drift_headlines import drift_evidence, drift_headline, models_headline, score

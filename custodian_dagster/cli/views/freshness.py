@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from custodian_dagster.cli.terminal import heading, say, show_table
-from custodian_dagster.detectors.freshness import FreshnessResult
+from custodian_dagster.detectors.freshness.model.verdicts import FreshnessResult
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.reporting.freshness import HEADER, freshness_headline, freshness_table
 

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from custodian_dagster.cli.terminal import heading, show_table
+from custodian_dagster.detectors.schema.model import SchemaResult
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.schemas import SchemaResult
 from custodian_dagster.reporting.drift_headlines import schema_evidence, schema_headline
 
 SECTION = "schema"

@@ -5,8 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from custodian_dagster.cli.terminal import ROWS, heading, say, say_verbatim, show_table
-from custodian_dagster.detectors.sweep import DeadnessScores
-from custodian_dagster.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.retirement import Notice, user_name
 from custodian_dagster.model.text import byte_size, counted, some_of

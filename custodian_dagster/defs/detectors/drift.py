@@ -5,16 +5,15 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.detector import Check, Detector
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.detectors.drift import run_drift
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.model.drift import DriftResult, DriftRow, DriftState
+from custodian_dagster.detection.detector import Check
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftRow, DriftState
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import markdown_text, one_line
+from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.charts import data_uri, drift_chart
 from custodian_dagster.reporting.drift_headlines import drift_evidence, drift_headline, models_headline, score
-from custodian_dagster.reporting.links import entity_link
 
 _MOST_PICTURES = 20
 _MOST_PLOTS = 30
@@ -82,13 +81,4 @@ def _failures(result: DriftResult, estate: Estate) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-DETECTOR = Detector(
-    name="drift",
-    asset="drift_statistics",
-    description="One row for each watched column: the last complete day against its reference, with PSI and KS.",
-    detect=run_drift,
-    metadata=_metadata,
-    check=Check("features_stable", "Every drift rule was measured, and no column has drifted.", _failures),
-    after=("freshness", "schema"),
-    kinds=("sql", "scipy"),
-)
+CHECK = Check("features_stable", "Every drift rule was measured, and no column has drifted.", _failures)

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from custodian_dagster.defs.detector import Check, Detector
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.detectors.freshness import FreshnessResult, run_freshness
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.detector import Check
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.freshness.model.verdicts import FreshnessResult, State
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.freshness import State
+from custodian_dagster.render.links import Link, datahub_url
 from custodian_dagster.reporting.freshness import (
     HEADER,
     declared_tables,
@@ -17,7 +17,6 @@ from custodian_dagster.reporting.freshness import (
     freshness_table,
     without_promise,
 )
-from custodian_dagster.reporting.links import Link, datahub_url
 
 
 def _metadata(result: FreshnessResult, estate: Estate, run: Run) -> dict[str, Any]:
@@ -39,12 +38,4 @@ def _failures(result: FreshnessResult, estate: Estate) -> list[str]:
     return freshness_failures(result.rows, result.judgement, estate)
 
 
-DETECTOR = Detector(
-    name="freshness",
-    asset="freshness_measurements",
-    description="One row for each dataset and unmatched rule: its promise beside the age of its data, and the clock.",
-    detect=run_freshness,
-    metadata=_metadata,
-    check=Check("data_fresh", "No table is older than promised, and every warehouse could be reached.", _failures),
-    kinds=("python", "sql"),
-)
+CHECK = Check("data_fresh", "No table is older than promised, and every warehouse could be reached.", _failures)

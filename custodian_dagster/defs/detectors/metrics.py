@@ -4,17 +4,16 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.detector import Check, Detector
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.detectors.metrics import run_metrics
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.detector import Check
+from custodian_dagster.detection.run import Run
 from custodian_dagster.metrics import Verdict
 from custodian_dagster.metrics.markdown import evidence
 from custodian_dagster.metrics.rows import MetricsResult, by_metric
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.text import one_line
-from custodian_dagster.reporting.links import entity_link
+from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.metrics import doubtful_rows, main_reason, metrics_headline
 
 _METRICS_WITH_DIFFS = 15
@@ -47,14 +46,4 @@ def _failures(result: MetricsResult, estate: Estate) -> list[str]:
     return [each.title for each in findings if each.severity is not Severity.INFO and not each.snoozed_until]
 
 
-DETECTOR = Detector(
-    name="metrics",
-    asset="metric_diffs",
-    description="One row for each column that computes a metric: its verdict against the canonical one, and why.",
-    detect=run_metrics,
-    metadata=_metadata,
-    check=Check(
-        "metrics_conform", "Every column of a declared metric agrees with its canonical definition.", _failures
-    ),
-    kinds=("sql",),
-)
+CHECK = Check("metrics_conform", "Every column of a declared metric agrees with its canonical definition.", _failures)

@@ -3,15 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from custodian_dagster.defs.detector import Check, Detector
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.schema import run_schema
+from custodian_dagster.detection.detector import Check
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.schema.model import SchemaResult
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.schemas import SchemaResult
+from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.drift_headlines import schema_evidence, schema_headline
-from custodian_dagster.reporting.links import entity_link
 
 
 def _metadata(result: SchemaResult, estate: Estate, run: Run) -> dict[str, Any]:
@@ -51,11 +50,4 @@ def _failures(result: SchemaResult, estate: Estate) -> list[str]:
     ]
 
 
-DETECTOR = Detector(
-    name="schema",
-    asset="schema_changes",
-    description="One row for each column that differs from its dataset's baseline, with where a break began.",
-    detect=run_schema,
-    metadata=_metadata,
-    check=Check("schemas_stable", "No column is removed, renamed or incompatibly retyped.", _failures),
-)
+CHECK = Check("schemas_stable", "No column is removed, renamed or incompatibly retyped.", _failures)

@@ -5,16 +5,14 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.detector import Detector
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.detectors.sweep import DeadnessScores, run_sweep
-from custodian_dagster.model.deadness import Verdict
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.sweep.model.deadness import DeadnessScores, Verdict
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import byte_size, markdown_code
 from custodian_dagster.model.times import day
+from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.headlines import sweep_headline
-from custodian_dagster.reporting.links import entity_link
 
 
 def _metadata(scores: DeadnessScores, estate: Estate, run: Run) -> dict[str, Any]:
@@ -50,11 +48,4 @@ def _metadata(scores: DeadnessScores, estate: Estate, run: Run) -> dict[str, Any
     return metadata
 
 
-DETECTOR = Detector(
-    name="sweep",
-    asset="deadness_scores",
-    description="One row for each dataset: whether anything still needs it, with the score and the evidence.",
-    detect=run_sweep,
-    metadata=_metadata,
-    after=("freshness",),
-)
+CHECK = None

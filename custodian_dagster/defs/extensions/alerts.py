@@ -10,12 +10,12 @@ import msgspec
 from cronsim import CronSim
 
 from custodian_dagster.alerts.ledger import Ledger, open_ledger, save_ledger
-from custodian_dagster.alerts.news import note_overdue
+from custodian_dagster.alerts.transitions import note_overdue
 from custodian_dagster.defs.alerting import NO_CHANNEL, note_finished_run, send_waiting
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.resources import scope_of
 from custodian_dagster.defs.run_outcomes import is_dry_run_by_hand, looks_back, run_options, started_at
 from custodian_dagster.defs.wiring import DAILY_JOB, JOB_TAG, Wiring, tick_seconds
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.text import counted
 from custodian_dagster.settings import Settings

@@ -11,8 +11,8 @@ import msgspec
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.changes.effects import Changes
 from custodian_dagster.changes.watcher import Position, look
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.wiring import DBT_MANIFEST, Wiring, tick_seconds
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.times import day
 from custodian_dagster.settings import Settings

@@ -10,11 +10,11 @@ from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.deciding import NAME, TABLES, carry_out, decision_job
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.run import Run
-from custodian_dagster.model.labels import DETECTORS
-from custodian_dagster.retirement.desk import Decided
-from custodian_dagster.retirement.keeping import reject, restore, withdraw
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import DETECTORS
 from custodian_dagster.retirement.purge import preview_purge, purge
+from custodian_dagster.retirement.rejection import reject, restore, withdraw
+from custodian_dagster.retirement.review import Decided
 from custodian_dagster.retirement.snoozing import end_snooze, snooze
 
 

@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from custodian_dagster.defs.detectors.freshness import DETECTOR
 from custodian_dagster.defs.wiring import CENSUS, Wiring
+from custodian_dagster.detectors.freshness.detector import DETECTOR
 from custodian_dagster.model.times import day
+from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
-from custodian_dagster.storage.results import load_result
 
 JOB = "custodian_freshness"
 
@@ -31,7 +31,7 @@ def definitions(wiring: Wiring) -> dg.Definitions:
     def custodian_freshness_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         results = Results(settings.storage_url)
         is_declared = settings.freshness or options.promise_property or (options.dbt and settings.dbt.manifest_path)
-        if not (is_declared or _last_run_had_promises(results)):
+        if not (is_declared or _last_run_had_promises(settings)):
             return dg.SkipReason("No freshness promise is declared. `custodian init` proposes some.")
         if results.latest(CENSUS) is None:
             return dg.SkipReason("There is no census to reuse yet. Run the daily job once.")
@@ -40,7 +40,7 @@ def definitions(wiring: Wiring) -> dg.Definitions:
     return dg.Definitions(jobs=[job], schedules=[custodian_freshness_schedule])
 
 
-def _last_run_had_promises(results: Results) -> bool:
+def _last_run_had_promises(settings: Settings) -> bool:
     """Those of a dbt project that was loaded into the catalogue are in no setting."""
-    path = results.latest(DETECTOR.asset)
-    return path is not None and any(row.promise for row in load_result(path).rows)
+    last = DETECTOR.latest(settings)
+    return last is not None and any(row.promise for row in last.rows)

@@ -7,11 +7,11 @@ import dagster as dg
 from pydantic import Field
 
 from custodian_dagster.alerts import notify
-from custodian_dagster.defs.detector import all_detectors
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.single_step import single_step, single_step_job
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import Wiring
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.text import counted
 

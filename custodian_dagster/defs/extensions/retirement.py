@@ -10,10 +10,10 @@ from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.deciding import NAME, TABLES, carry_out, decision_job
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring, is_automated
-from custodian_dagster.detectors.run import Run
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.retirement.approval import approve
-from custodian_dagster.retirement.desk import Decided
+from custodian_dagster.retirement.review import Decided
 
 JOB = "custodian_approve"
 

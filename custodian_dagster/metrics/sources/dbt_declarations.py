@@ -14,7 +14,7 @@ from sqlglot.errors import SqlglotError
 from custodian_dagster.metrics.engine import Model
 from custodian_dagster.metrics.sources.assets import Asset, Declaration, Source
 from custodian_dagster.metrics.sources.dbt_keys import Node
-from custodian_dagster.settings.base import Names, Section
+from custodian_dagster.model.settings_base import Names, SettingsGroup
 from custodian_dagster.settings.metrics import MetricColumn, MetricRule
 
 _AGGREGATES = {
@@ -32,7 +32,7 @@ _REFERENCE = re.compile(
 )
 
 
-class _ColumnMeta(Section):
+class _ColumnMeta(SettingsGroup):
     """What `meta.custodian` may say about a column."""
 
     metric: str

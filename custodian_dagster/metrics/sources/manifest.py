@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from custodian_dagster.dbt_artifacts import read_artifact
+from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.metrics.engine import Model, Table
 from custodian_dagster.metrics.sources.assets import Asset, Source, dialect_of, plain_name
 from custodian_dagster.metrics.sources.dbt_declarations import declared_in_meta, declared_metrics

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from custodian_dagster.model.text import counted, moment, printable, shorten
+from custodian_dagster.render.links import dagster_run_url
 from custodian_dagster.reporting.html.parts import Figure, Section, Tone
 from custodian_dagster.reporting.html.sections import (
     attention,
@@ -26,7 +27,6 @@ from custodian_dagster.reporting.html.sections import (
 )
 from custodian_dagster.reporting.html.sheets import csv_bytes
 from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
-from custodian_dagster.reporting.links import dagster_run_url
 
 PAGE = "report.html"
 _LONGEST_TEXT = 2000

@@ -9,8 +9,8 @@ from typing import Any
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Findings
 from custodian_dagster.model.writes import Receipts
+from custodian_dagster.render.links import Link, datahub_url
 from custodian_dagster.reporting.html.parts import Cell
-from custodian_dagster.reporting.links import Link, datahub_url
 from custodian_dagster.settings import Settings
 
 DETECTOR_TITLES = {

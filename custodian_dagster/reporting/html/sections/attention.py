@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.writes import Outcome
+from custodian_dagster.render.links import Link
 from custodian_dagster.reporting.html.parts import Figure, Section, Sheet, Tone, shares
 from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
-from custodian_dagster.reporting.links import Link
 
 _MOST_FINDINGS, _MOST_AFFECTED, _MOST_FACTS = 150, 8, 20
 SEVERITY_TONES = {Severity.CRITICAL: Tone.CRITICAL, Severity.WARNING: Tone.WARNING, Severity.INFO: Tone.INFO}

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from markupsafe import Markup
 
-from custodian_dagster.model.drift import DriftResult, DriftRow, DriftState
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftRow, DriftState
 from custodian_dagster.model.text import counted
 from custodian_dagster.reporting.charts import data_uri, drift_chart
 from custodian_dagster.reporting.drift_headlines import drift_evidence, drift_headline, score

@@ -7,8 +7,8 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from custodian_dagster.model.freshness import FreshnessRow, State
-from custodian_dagster.model.promises import span
+from custodian_dagster.detectors.freshness.model.promises import span
+from custodian_dagster.detectors.freshness.model.verdicts import FreshnessRow, State
 from custodian_dagster.model.text import counted
 from custodian_dagster.reporting.freshness import declared_tables, freshness_headline
 from custodian_dagster.reporting.html.lineage_picture import Picture, lineage_picture
@@ -16,7 +16,7 @@ from custodian_dagster.reporting.html.parts import Cell, Section, Sheet, Tone, b
 from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
 
 if TYPE_CHECKING:
-    from custodian_dagster.detectors.freshness import FreshnessResult
+    from custodian_dagster.detectors.freshness.model.verdicts import FreshnessResult
 
 _MOST_PICTURES = 10
 _TONES = {

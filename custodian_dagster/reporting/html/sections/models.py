@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from custodian_dagster.model.drift import DriftResult, Health, ModelHealth
+from custodian_dagster.detectors.drift.model.verdicts import DriftResult, Health, ModelHealth
 from custodian_dagster.reporting.drift_headlines import models_headline
 from custodian_dagster.reporting.html.parts import Cell, Section, Sheet, Tone, badge, figure, shares, table
 from custodian_dagster.reporting.html.subject import Subject

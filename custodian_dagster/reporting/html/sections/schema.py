@@ -4,8 +4,8 @@ from collections import Counter
 from functools import partial
 from operator import attrgetter
 
+from custodian_dagster.detectors.schema.model import SchemaResult, SchemaRow
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.schemas import SchemaResult, SchemaRow
 from custodian_dagster.model.text import counted
 from custodian_dagster.reporting.drift_headlines import schema_headline
 from custodian_dagster.reporting.html.parts import Cell, Section, Share, Sheet, Tone, badge, figure, table

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from functools import partial
 
-from custodian_dagster.detectors.sweep import DeadnessScores
-from custodian_dagster.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
 from custodian_dagster.model.retirement import Notice, NoticeState, user_name
 from custodian_dagster.model.text import byte_size, some_of
 from custodian_dagster.model.times import day

@@ -1,0 +1,189 @@
+"""What a run changed: the causes that are new, and those that are over. One that lasts is no news."""
+
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+
+from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
+from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
+from custodian_dagster.alerts.routing import Router
+from custodian_dagster.model.findings import Finding, Judgement, Severity
+from custodian_dagster.model.text import moment, some_of
+from custodian_dagster.settings.slack import SlackSettings
+from custodian_dagster.writeback.incidents import RESOLVED
+
+_CENSUS_CHECK, _READBACK_CHECK = "census_complete", "readback_verified"
+_CHECK_WORDS = {
+    _CENSUS_CHECK: (
+        "The census of the catalogue is partial",
+        "Run `custodian health`. Until the census is whole, nothing is staged and there is no all-clear.",
+    ),
+    _READBACK_CHECK: (
+        "Writes to the catalogue were not found when read back",
+        "Run `custodian health` to check the account's privileges. The next run writes them again.",
+    ),
+}
+
+
+def note_run(ledger: Ledger, run: RunOutcome, slack: SlackSettings) -> None:
+    """Updates the ledger's causes, and puts the news in its outbox."""
+    transitions = _Transitions(ledger, run, slack)
+    current = [judgement for judgement in run.findings.judgements if transitions.is_current(judgement)]
+    transitions.follow_failures()
+    for judgement in current:
+        transitions.follow_findings(judgement)
+    by_detector = {judgement.detector: judgement for judgement in current}
+    # The census goes first, since a partial one fails every detector's check.
+    for check in sorted(run.checks, key=lambda check: check.name != _CENSUS_CHECK):
+        if check.detector is None or check.detector in by_detector:
+            transitions.follow_check(check, by_detector.get(check.detector or ""))
+    ledger.queue(transitions.alerts)
+
+
+def note_overdue(ledger: Ledger, missed: datetime | None, last_success: datetime | None, now: datetime) -> None:
+    """`missed` is the scheduled time that has had no successful run for too long, if there is one."""
+    key, last = "overdue", moment(last_success) if last_success else "none on record"
+    if missed and key not in ledger.causes:
+        cause = ledger.causes[key] = Cause("The daily run is overdue", now)
+        facts = (("Was due", moment(missed)), ("Last success", last))
+        step = "Check that the schedule is on and look at its last run, or start one with `custodian run`."
+        ledger.queue([Alert(key, cause.title, Severity.CRITICAL, now, facts=facts, next_step=step)])
+    elif last_success and not missed and key in ledger.causes:
+        ledger.queue([_recovery(key, ledger.causes.pop(key), f"A daily run succeeded at {last}.", now)])
+
+
+def _recovery(key: str, cause: Cause, reason: str, time: datetime, run_id: str | None = None) -> Alert:
+    return Alert(
+        key,
+        cause.title,
+        Severity.INFO,
+        time,
+        resolved=True,
+        text=reason[:1].upper() + reason[1:],
+        facts=(("Since", moment(cause.since)),),
+        urn=cause.urn,
+        run_id=run_id,
+        destination=cause.destination,
+    )
+
+
+class _Transitions:
+    def __init__(self, ledger: Ledger, run: RunOutcome, slack: SlackSettings) -> None:
+        self._ledger = ledger
+        self._causes = ledger.causes
+        self._run = run
+        self._least = Severity(slack.min_severity)
+        self._census = cache(run.census)
+        self._router = Router(slack, self._census)
+        self._resolved = {incident.urn for incident in run.incidents if incident.state == RESOLVED}
+        self.alerts: list[Alert] = []
+
+    def is_current(self, judgement: Judgement) -> bool:
+        times = {
+            f"{judgement.detector} as of": judgement.as_of,
+            f"{judgement.detector} begun": judgement.started_at or self._run.started_at,
+        }
+        if any(time < self._ledger.newest.get(subject, time) for subject, time in times.items()):
+            return False
+        self._ledger.newest.update(times)
+        return True
+
+    def follow_failures(self) -> None:
+        """By step and not by job, so that one outage is one alert however many jobs it fails."""
+        run, job_key = self._run, f"job {self._run.job}"
+        for failure in run.failures:
+            key = f"step {failure.step}" if failure.step else job_key
+            if self._ledger.is_newest(key, run.started_at) and key not in self._causes:
+                title = f"A run of {run.job} failed" + (f" at {failure.step}" if failure.step else "")
+                step = "Mend the cause and run again. Until this recovers, further failures like it stay quiet."
+                self._raise(key, Cause(title, run.started_at), Severity.CRITICAL, (("Why", failure.reason),), step)
+        recoveries = {f"step {step}": f"The step {step} has succeeded." for step in sorted(run.succeeded_steps)}
+        if run.succeeded:
+            recoveries[job_key] = "A later run has succeeded."
+        for key, reason in recoveries.items():
+            if self._ledger.is_newest(key, run.started_at):
+                self._close(key, reason, run.started_at)
+
+    def follow_findings(self, judgement: Judgement) -> None:
+        found = {f"finding {each.detector} {each.cause}": each for each in judgement.findings}
+        for key, finding in found.items():
+            self._follow_finding(key, finding, judgement.as_of)
+        for key, cause in list(self._causes.items()):
+            if cause.detector == judgement.detector and key not in found and (why := self._why_over(cause, judgement)):
+                self._close(key, why, judgement.as_of)
+
+    def _follow_finding(self, key: str, finding: Finding, time: datetime) -> None:
+        known = self._causes.get(key)
+        if finding.snoozed_until or finding.severity.rank < self._least.rank:
+            return
+        cause = Cause(
+            finding.title, time, detector=finding.detector, urn=finding.urn, is_incident=bool(finding.incident_type)
+        )
+        if finding.incident_type and finding.incident_urn in self._resolved:
+            self._causes[key] = replace(known or replace(cause, announced=False), dismissed=finding.evidence_key)
+        elif known is None or known.dismissed not in (None, finding.evidence_key):
+            cause = replace(cause, destination=self._router.destination(finding))
+            text = f"Drafted by a model: {finding.narrative}" if finding.narrative else ""
+            self._raise(key, cause, finding.severity, self._facts(finding), finding.next_step, text)
+
+    def _facts(self, finding: Finding) -> tuple[tuple[str, str], ...]:
+        name = self._run.findings.name
+        added = {
+            "Root": name(finding.urn) if finding.urn and finding.affected else "",
+            "Affected": some_of([name(urn) for urn in finding.affected], 8),
+            "Owner": some_of([name(urn) for urn in finding.owners]) or ("none on record" if finding.urn else ""),
+        }
+        given = dict(finding.facts)
+        return (*finding.facts, *((label, text) for label, text in added.items() if text and label not in given))
+
+    def _why_over(self, cause: Cause, judgement: Judgement) -> str | None:
+        """Why a cause that this judgement lacks has ended. None if the run only did not look."""
+        if cause.urn is None:
+            is_partial = any(check.name == _CENSUS_CHECK and not check.passed for check in self._run.checks)
+            return None if self._run.scoped or is_partial else "The latest run no longer finds it."
+        if cause.urn in judgement.judged and cause.urn not in judgement.undecided:
+            return judgement.closing_reasons.get(cause.urn, "A measurement shows that it has recovered.")
+        if (estate := self._census()) is None:
+            return None
+        if (entity := estate.entities.get(cause.urn)) is None:
+            return "Its table was deleted." if estate.coverage.complete else None
+        if entity.removed:
+            return "Its table was deleted."
+        # Other findings can be about a retired table, such as one that is still being read.
+        return "Its table was retired." if entity.deprecation and cause.is_incident else None
+
+    def follow_check(self, check: CheckOutcome, judgement: Judgement | None) -> None:
+        key, run = f"check {check.asset} {check.name}", self._run
+        detectors = tuple(each.detector for each in run.findings.judgements)
+        is_readback = check.name == _READBACK_CHECK
+        if check.passed:
+            # A run that tried none of the failed writes, or looked at only some tables, proves nothing.
+            needs = self._causes[key].needs if key in self._causes else ()
+            is_proof = not (run.scoped and (judgement or is_readback)) and (run.wrote or not is_readback)
+            if is_proof and set(needs) <= set(detectors) and self._ledger.is_newest(key, run.started_at):
+                self._close(key, f"The check {check.name} passes again.", run.started_at)
+        elif self._ledger.is_newest(key, run.started_at) and key not in self._causes:
+            if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
+                return
+            title, step = _CHECK_WORDS.get(check.name, (f"The check {check.name} failed", ""))
+            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(list(check.failures))))
+            cause = Cause(title, run.started_at, needs=detectors if is_readback else ())
+            self._raise(key, cause, check.severity, facts, step)
+
+    def _is_explained(self, judgement: Judgement) -> bool:
+        """Whether a detector's failed check only repeats its findings, or a partial census."""
+        return any(finding.severity is not Severity.INFO for finding in judgement.findings) or any(
+            cause.detector == judgement.detector or key.endswith(f" {_CENSUS_CHECK}")
+            for key, cause in self._causes.items()
+        )
+
+    def _raise(
+        self, key: str, cause: Cause, severity: Severity, facts: tuple[tuple[str, str], ...], step: str, text: str = ""
+    ) -> None:
+        self._causes[key] = cause
+        alert = Alert(key, cause.title, severity, cause.since, text=text, facts=facts, next_step=step)
+        self.alerts.append(replace(alert, urn=cause.urn, run_id=self._run.run_id, destination=cause.destination))
+
+    def _close(self, key: str, reason: str, time: datetime) -> None:
+        if (cause := self._causes.pop(key, None)) and cause.announced:
+            self.alerts.append(_recovery(key, cause, reason, time, self._run.run_id))

@@ -1,0 +1,55 @@
+"""Quieting findings until a date."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.detection.run import Run
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Finding, Judgement, Record
+from custodian_dagster.model.text import markdown_text, moment
+
+RECORD = "snooze"
+EVERY_DETECTOR = "*"
+
+
+@dataclass(frozen=True, slots=True)
+class Snooze:
+    detector: str
+    urn: str
+    until: datetime
+    by: str
+    why: str
+
+
+def read_snoozes(records: RecordBook) -> list[Snooze]:
+    """Those that have run out too, the first to end first."""
+    found = []
+    for key, data in records.all(RECORD).items():
+        detector, _, urn = key.partition(" ")
+        found.append(Snooze(detector, urn, datetime.fromisoformat(data["until"]), data["by"], data["why"]))
+    return sorted(found, key=lambda snooze: (snooze.until, snooze.urn, snooze.detector))
+
+
+def snooze_record(estate: Estate, urn: str, detector: str, until: datetime | None, by: str, why: str) -> Record:
+    """With no `until`, the record that ends a snooze."""
+    key, title = f"{detector} {urn}", f"Custodian: findings on {estate.name(urn)} are snoozed"
+    if until is None:
+        return Record(RECORD, key, None)
+    which = "All findings" if detector == EVERY_DETECTOR else f"The {detector} findings"
+    text = markdown_text(f"{which} are quiet until {moment(until)}, as {by} asked: {why}")
+    return Record(RECORD, key, {"until": until.isoformat(), "by": by, "why": why}, title, text, (urn,))
+
+
+def with_snoozes(judgement: Judgement, estate: Estate, run: Run) -> Judgement:
+    """A snoozed finding stays visible, but opens no incident, sends no alert and fails no check."""
+    if not judgement.findings or not (snoozes := run.records.all(RECORD)):
+        return judgement
+
+    def quieted(finding: Finding) -> Finding:
+        urns = estate.lineage.siblings(finding.urn) if finding.urn else ()
+        keys = [f"{detector} {urn}" for detector in (finding.detector, EVERY_DETECTOR) for urn in urns]
+        until = max((datetime.fromisoformat(snoozes[key]["until"]) for key in keys if key in snoozes), default=None)
+        return replace(finding, snoozed_until=until) if until and until > run.now else finding
+
+    return replace(judgement, findings=tuple(map(quieted, judgement.findings)))

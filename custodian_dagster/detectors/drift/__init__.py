@@ -1,0 +1,1 @@
+"""Features whose distribution has changed."""

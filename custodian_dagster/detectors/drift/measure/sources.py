@@ -1,0 +1,152 @@
+"""Where a monitor's rows come from. Files and data frames go through DuckDB, so the same SQL counts them all."""
+
+import glob
+import importlib
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, redirect_stdout
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from custodian_dagster.detectors.drift.measure.queries import columns_of_query, parse_query, with_sqlite_kinds
+from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
+from custodian_dagster.detectors.drift.settings import DriftRule
+from custodian_dagster.model.text import one_line, shorten
+from custodian_dagster.settings.warehouses import WarehouseSettings
+from custodian_dagster.warehouse.connection import Warehouse
+from custodian_dagster.warehouse.locate import Located
+from custodian_dagster.warehouse.opening import open_warehouse
+from custodian_dagster.warehouse.tables import Column, Table
+
+if TYPE_CHECKING:
+    from custodian_dagster.detectors.drift.measure.scratch import ScratchDuckDb
+
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+
+
+@dataclass(frozen=True, slots=True)
+class QuerySource:
+    warehouse: WarehouseSettings
+    sql: str
+
+
+@dataclass(frozen=True, slots=True)
+class FileSource:
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class AdapterSource:
+    function: str
+    folder: Path
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+Source = Located | QuerySource | FileSource | AdapterSource
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """An open source."""
+
+    warehouse: Warehouse
+    expression: exp.Expr
+    columns: tuple[Column, ...]
+
+    def column(self, name: str) -> Column | None:
+        return Table("", "", "", columns=self.columns).column(name)
+
+
+@contextmanager
+def open_source(source: Source, rule: DriftRule, start: datetime, end: datetime) -> Iterator[Relation]:
+    """Rows from `start` up to `end` will be read. Raises `NotMeasurable`, `QueryFailed` or `WarehouseDown`."""
+    if isinstance(source, Located | QuerySource):
+        with open_warehouse(source.warehouse) as warehouse:
+            if isinstance(source, Located):
+                relation = Relation(warehouse, source.table.expression(), source.table.columns)
+            else:
+                query = parse_query(source.sql, warehouse.dialect)
+                relation = Relation(warehouse, query.subquery("features"), columns_of_query(warehouse, query))
+            yield replace(relation, columns=with_sqlite_kinds(warehouse, relation.expression, relation.columns))
+        return
+
+    from custodian_dagster.detectors.drift.measure.scratch import ScratchDuckDb
+
+    with TemporaryDirectory(prefix="custodian-") as folder, closing(ScratchDuckDb(Path(folder))) as scratch:
+        if isinstance(source, FileSource):
+            _load_files(scratch, source.path, rule)
+        else:
+            scratch.load_frame(_call_adapter(source, start, end), source.function)
+        table = scratch.loaded_table()
+        yield Relation(scratch, table.expression(), table.columns)
+
+
+def _find_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        found = [file for file in path.rglob("*") if file.name.lower().endswith(_PARQUET_SUFFIXES + _CSV_SUFFIXES)]
+    else:
+        existing = next(parent for parent in path.parents if parent.is_dir())
+        pattern = str(path.relative_to(existing))
+        found = [existing / name for name in glob.glob(pattern, root_dir=existing, recursive=True)]  # noqa: PTH207
+    # Spark, macOS and Excel leave markers and lock files beside the data.
+    return sorted(file for file in found if file.is_file() and not file.name.startswith((".", "_", "~$")))
+
+
+def _load_files(scratch: "ScratchDuckDb", path: Path, rule: DriftRule) -> None:
+    files = _find_files(path)
+    if not files:
+        raise NotMeasurable("not_found", f"no Parquet or CSV file is at {path}. Correct the rule's `path`")
+    starts = set()
+    for file in files:
+        try:
+            with file.open("rb") as stream:
+                starts.add(stream.read(4))
+        except OSError as error:
+            raise NotMeasurable("unreadable_file", f"{file} cannot be read: {error.strerror}") from None
+    if starts == {b"PAR1"} or all(file.suffix.lower() in _PARQUET_SUFFIXES for file in files):
+        scratch.load_parquet(files)
+    elif b"PAR1" in starts:
+        raise NotMeasurable("unreadable_file", f"{path} has Parquet and other files. Narrow `path`, as in *.parquet")
+    elif starts & {b"PK\x03\x04", b"\xd0\xcf\x11\xe0"}:
+        raise NotMeasurable("unreadable_file", f"{path} holds a workbook or an archive. Save it as CSV or Parquet")
+    else:
+        scratch.load_csv(files, rule)
+
+
+def _call_adapter(source: AdapterSource, start: datetime, end: datetime) -> object:
+    module, _, name = source.function.partition(":")
+    if str(source.folder) not in sys.path:
+        sys.path.append(str(source.folder))
+    importlib.invalidate_caches()
+    try:
+        # Standard output may be carrying the run's JSON.
+        with redirect_stdout(sys.stderr):
+            function = getattr(importlib.import_module(module), name)
+            parameters = inspect.signature(function).parameters
+            takes_any = any(each.kind is inspect.Parameter.VAR_KEYWORD for each in parameters.values())
+            window = {
+                key: value for key, value in {"start": start, "end": end}.items() if takes_any or key in parameters
+            }
+            return function(**{**window, **source.arguments})
+    except (Exception, SystemExit) as error:
+        message = str(error)
+        # Arguments often carry credentials, which errors like to quote.
+        for text in sorted(_texts(source.arguments), key=len, reverse=True):
+            message = message.replace(text, "***") if len(text) > 3 else message
+        detail = f"the adapter {source.function} raised {type(error).__name__}: {shorten(one_line(message), 300)}"
+        raise NotMeasurable("adapter_failed", detail) from None
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, Mapping | list):
+        return [text for item in (value.values() if isinstance(value, Mapping) else value) for text in _texts(item)]
+    return [value] if isinstance(value, str) else []

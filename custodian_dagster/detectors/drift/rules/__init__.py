@@ -1,0 +1,1 @@
+"""What is watched, and whether its counts have drifted."""

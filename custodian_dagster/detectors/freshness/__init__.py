@@ -1,0 +1,1 @@
+"""Tables whose data is older than promised."""

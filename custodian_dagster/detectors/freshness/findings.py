@@ -1,0 +1,333 @@
+"""From each table's verdict to the report's rows, and to what the catalogue should say."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
+
+from custodian_dagster.detectors.freshness.model.verdicts import (
+    PASSING_TROUBLE,
+    CatalogueClock,
+    Declaration,
+    FreshnessRow,
+    Reason,
+    State,
+    Verdict,
+)
+from custodian_dagster.detectors.freshness.rules.attribution import Attribution, Basis, attribute
+from custodian_dagster.detectors.freshness.rules.staleness import unmeasured
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
+from custodian_dagster.model.labels import Property, Tag
+from custodian_dagster.model.text import counted, some_of
+from custodian_dagster.model.urns import entity_type
+
+NAME = "freshness"
+_NAMES_SHOWN = 10
+_RESULTS: dict[State, Literal["SUCCESS", "FAILURE"]] = {State.FRESH: "SUCCESS", State.STALE: "FAILURE"}
+_HEADLINES = {Reason.EMPTIED: "was emptied", Reason.MISSED_DEADLINE: "missed its deadline"}
+# The cause and the title.
+_OUTAGES = {
+    Reason.WAREHOUSE_DOWN: ("warehouse {}", "{} cannot be reached"),
+    Reason.SHARD_FAILED: ("shard of {}", "Custodian failed while measuring tables of {}"),
+}
+_UPSTREAM = {
+    Basis.ECHO: "it waits for {parents}",
+    Basis.NO_LINEAGE: "the catalogue has no lineage into it, so the cause may lie further upstream",
+    Basis.UNMEASURED_PARENTS: "nothing upstream of it is measured, so the cause may lie there",
+    Basis.FRESH_PARENTS: "what is measured upstream of it is fresh: {parents}",
+    Basis.STOPPED_FIRST: "{parents} upstream is stale too, but that does not explain it",
+    Basis.CYCLE: "it is the oldest of some stale tables that feed each other",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """All that is known of one table."""
+
+    declaration: Declaration | None
+    verdict: Verdict
+    measured_in: str | None = None
+    caveats: tuple[str, ...] = ()
+    future_rows: int = 0
+    unread_warehouse: str = ""
+    last_stale: Verdict | None = None
+    """Its last verdict, if that was STALE. It stands in while the table cannot be reached."""
+
+    @property
+    def is_declared(self) -> bool:
+        return self.verdict.reason is not Reason.NO_PROMISE
+
+
+def clock_name(declaration: Declaration | None) -> str | None:
+    if declaration is None or declaration.clock is None:
+        return None
+    if isinstance(declaration.clock, CatalogueClock):
+        return f"catalogue {declaration.clock} (the weaker clock)"
+    return str(declaration.clock)
+
+
+class Ruling:
+    """`cases` has every table that was looked at, by the urn that stands for it; `scope` has those to be judged."""
+
+    def __init__(
+        self,
+        estate: Estate,
+        cases: Mapping[str, Case],
+        scope: frozenset[str],
+        unmatched: Sequence[tuple[str, Declaration]] = (),
+    ) -> None:
+        self._estate = estate
+        self._cases = cases
+        self._tables = [urn for urn in cases if not scope.isdisjoint(estate.lineage.siblings(urn))]
+        self._scope = scope
+        self._unmatched = list(dict(unmatched).items())
+        self._attributions = self._attribute()
+        self._echoes: dict[str, list[str]] = defaultdict(list)
+        for urn, attribution in self._attributions.items():
+            if attribution.root:
+                self._echoes[attribution.root].append(urn)
+
+    def _attribute(self) -> dict[str, Attribution]:
+        verdicts, promises = {}, {}
+        for urn, case in self._cases.items():
+            if case.declaration and case.declaration.promise and not self._is_retired(urn):
+                promises[urn] = case.declaration.promise
+                # Without a stand-in, an outage would turn every echo in another warehouse into a root.
+                unreachable = case.verdict.reason in PASSING_TROUBLE
+                verdicts[urn] = case.last_stale if unreachable and case.last_stale else case.verdict
+        lineage = self._estate.lineage
+        return attribute(verdicts, promises, lambda urn: map(lineage.primary, lineage.producers(urn)))
+
+    def _is_retired(self, urn: str) -> bool:
+        return any(member.deprecation for member in self._estate.table(urn))
+
+    def _attribution(self, urn: str) -> Attribution | None:
+        return self._attributions.get(urn) if self._cases[urn].verdict.state is State.STALE else None
+
+    def rows(self) -> tuple[FreshnessRow, ...]:
+        rows = []
+        for table in self._tables:
+            row = self._row(table, self._cases[table])
+            if attribution := self._attribution(table):
+                row = replace(row, root=attribution.root, attribution=self._upstream(attribution))
+            members = self._estate.table(table)
+            rows += [
+                replace(row, urn=member.urn, target=member.name) for member in members if member.urn in self._scope
+            ]
+        for target, declaration in self._unmatched:
+            rows.append(replace(self._row(None, Case(declaration, self._not_in_catalogue())), target=target))
+        return tuple(rows)
+
+    def _row(self, table: str | None, case: Case) -> FreshnessRow:
+        verdict, declaration = case.verdict, case.declaration
+        return FreshnessRow(
+            urn=None,
+            target="",
+            state=verdict.state,
+            reason=verdict.reason,
+            evidence=verdict.evidence,
+            next_step=verdict.next_step,
+            promise=str(declaration.promise) if declaration and declaration.promise else None,
+            declared_by=declaration.source if declaration else None,
+            clock=clock_name(declaration) if case.is_declared else None,
+            measured_in=case.measured_in,
+            newest=verdict.newest,
+            age_hours=None if verdict.age is None else round(verdict.age.total_seconds() / 3600, 4),
+            severity=_severity(verdict).value if verdict.state is State.STALE else None,
+            caveats=case.caveats,
+            future_rows=case.future_rows,
+            was_stale=bool(table and case.last_stale and not self._is_retired(table)),
+            table=table,
+        )
+
+    def _not_in_catalogue(self) -> Verdict:
+        part = "the catalogue" if self._estate.coverage.complete else "the part of the catalogue that could be read"
+        return unmeasured(Reason.NOT_IN_CATALOGUE, f"not found: nothing in {part} fits it")
+
+    def judgement(self, as_of: datetime, *, saw_all_declarations: bool, notices: Sequence[str] = ()) -> Judgement:
+        """Unless every declaration was seen, a table that seems to have none is left as it is."""
+        judged: list[str] = []
+        undecided: list[str] = []
+        closing: dict[str, str] = {}
+        findings, marks, assertions = [], [], []
+        for table in self._tables:
+            case, members = self._cases[table], self._estate.lineage.siblings(table)
+            attribution = self._attribution(table)
+            root = attribution.root if attribution else None
+            if case.verdict.reason in PASSING_TROUBLE or not (case.is_declared or saw_all_declarations):
+                continue
+            if attribution and not root and self._may_have_lost_its_root(table):
+                continue
+            judged += members
+            if reason := self._closing_reason(table, root):
+                closing.update(dict.fromkeys(members, reason))
+            if not case.is_declared or self._is_retired(table):
+                continue
+            marks += [self._mark(member, case, root) for member in members]
+            assertions.append(self._assertion(table, case))
+            if case.verdict.state not in _RESULTS:
+                undecided += members
+            elif attribution and not root:
+                findings.append(self._stale_finding(table, case, attribution))
+        return Judgement(
+            NAME,
+            as_of,
+            judged=frozenset(judged),
+            findings=(*findings, *self._blind_spots(), *self._outages()),
+            marks=tuple(marks),
+            undecided=frozenset(undecided),
+            closing_reasons=closing,
+            assertions=tuple(assertions),
+            notices=tuple(notices),
+        )
+
+    def _may_have_lost_its_root(self, table: str) -> bool:
+        """An echo whose root, or the way to it, fell into a gap of the census is no new cause."""
+        was_echo = any(Tag.STALE_UPSTREAM in member.tags for member in self._estate.table(table))
+        return was_echo and not self._estate.coverage.complete
+
+    def _closing_reason(self, table: str, root: str | None) -> str | None:
+        case = self._cases[table]
+        if not case.is_declared:
+            return "Its freshness rule was removed."
+        if self._is_retired(table):
+            return "The table is retired."
+        if root:
+            return f"It is now an echo of {self._estate.name(root)}, whose incident covers it."
+        if case.verdict.state is State.FRESH:
+            return f"Measured fresh again: {case.verdict.evidence}."
+        return None
+
+    def _mark(self, urn: str, case: Case, root: str | None) -> Mark:
+        state = case.verdict.state
+        tags = {State.FRESH: (), State.STALE: (Tag.STALE_UPSTREAM if root else Tag.STALE,)}.get(
+            state, (Tag.UNMEASURED,)
+        )
+        # A fresh table's evidence is written when it turns fresh or its promise changes, and not with each load.
+        when = " when it was first found fresh" if state is State.FRESH else ""
+        terms = ". ".join(f"{name}: {text}" for name, text in _terms(case))
+        lines = [f"{state}: {case.verdict.evidence}{when}", terms]
+        if root:
+            lines.append(f"Echo of: {self._estate.name(root)}")
+        elif case.verdict.next_step:
+            lines.append(f"Next: {case.verdict.next_step.rstrip('.')}")
+        evidence = ". ".join(lines) + "."
+        written = map(str, self._estate.entities[urn].properties.get(Property.FRESHNESS_EVIDENCE, ()))
+        has_other_terms = any(text.startswith(State.FRESH) and not text.endswith(f"{terms}.") for text in written)
+        keep = state is State.FRESH and not has_other_terms
+        return Mark(urn, tags, {Property.FRESHNESS_EVIDENCE: evidence}, keep_values=keep)
+
+    def _assertion(self, table: str, case: Case) -> Assertion:
+        verdict, terms = case.verdict, dict(_terms(case))
+        return Assertion(
+            key=table,
+            entity=table,
+            kind="Freshness",
+            description=f"Data is {terms.get('Promise', 'as fresh as promised')}",
+            result=_RESULTS.get(verdict.state, "ERROR"),
+            details={"state": verdict.state.value, "reason": verdict.reason.value, "measured": verdict.evidence},
+            logic="; ".join(f"{name}: {text}" for name, text in terms.items()),
+        )
+
+    def _stale_finding(self, table: str, case: Case, attribution: Attribution) -> Finding:
+        estate, verdict = self._estate, case.verdict
+        echoes = sorted(self._echoes[table], key=estate.name)
+        downstream = list(dict.fromkeys(map(estate.lineage.primary, estate.lineage.downstream(table))))
+        dashboards = [urn for urn in downstream if entity_type(urn) in ("dashboard", "chart")]
+        models = [urn for urn in downstream if entity_type(urn) == "mlModel"]
+        features = [urn for urn in downstream if entity_type(urn) == "mlFeature"]
+        shown = {*echoes, *dashboards, *models}
+        facts = (
+            *_terms(case),
+            ("Measured", "; ".join((verdict.evidence, *case.caveats))),
+            ("Read from", case.measured_in or ""),
+            ("Upstream", self._upstream(attribution)),
+            ("Echoes", self._names(echoes)),
+            ("Dashboards and charts", self._names(dashboards)),
+            ("Features", self._names(features)),
+            ("Models", self._names(models)),
+        )
+        return Finding(
+            NAME,
+            cause=table,
+            severity=_severity(verdict),
+            title=f"{estate.name(table)} {_HEADLINES.get(verdict.reason, 'is stale')}",
+            urn=table,
+            facts=tuple((name, text) for name, text in facts if text),
+            next_step=verdict.next_step,
+            affected=tuple(urn for urn in downstream if urn in shown),
+            owners=estate.owners(table),
+            incident_type="FRESHNESS",
+            impacted=tuple(models),
+            evidence=f"{verdict.reason} {verdict.newest.isoformat() if verdict.newest else ''}".strip(),
+        )
+
+    def _blind_spots(self) -> list[Finding]:
+        """Promises that nobody is checking. They raise no incident, since the data may be fine."""
+        spots: list[tuple[str | None, str, Case]] = [
+            (table, self._estate.name(table), case)
+            for table in self._tables
+            if (case := self._cases[table]).is_declared
+            and case.verdict.state not in _RESULTS
+            and not (case.unread_warehouse or self._is_retired(table))
+        ]
+        spots += [(None, target, Case(found, self._not_in_catalogue())) for target, found in self._unmatched]
+        return [
+            Finding(
+                NAME,
+                cause=f"unmeasured {urn or name}",
+                severity=Severity.INFO,
+                title=f"{name} has a freshness promise that cannot be checked",
+                urn=urn,
+                facts=(*_terms(case), ("Why", case.verdict.evidence)),
+                next_step=case.verdict.next_step,
+                owners=self._estate.owners(urn) if urn else (),
+                evidence=case.verdict.reason.value,
+            )
+            for urn, name, case in spots
+        ]
+
+    def _outages(self) -> list[Finding]:
+        struck: dict[tuple[str, Reason], list[Verdict]] = defaultdict(list)
+        for case in map(self._cases.__getitem__, self._tables):
+            if case.unread_warehouse:
+                struck[case.unread_warehouse, case.verdict.reason].append(case.verdict)
+        return [
+            Finding(
+                NAME,
+                cause=_OUTAGES[reason][0].format(warehouse),
+                severity=Severity.WARNING,
+                title=_OUTAGES[reason][1].format(warehouse),
+                facts=(
+                    ("Why", verdicts[0].evidence),
+                    ("Not measured", f"{counted(len(verdicts), 'table')}, whose tags and incidents stay as they are"),
+                ),
+                next_step=verdicts[0].next_step,
+                evidence=reason.value,
+            )
+            for (warehouse, reason), verdicts in struck.items()
+        ]
+
+    def _upstream(self, attribution: Attribution) -> str:
+        return _UPSTREAM[attribution.basis].format(parents=self._names(attribution.parents))
+
+    def _names(self, urns: Sequence[str]) -> str:
+        return some_of([self._estate.name(urn) for urn in urns], _NAMES_SHOWN)
+
+
+def _severity(verdict: Verdict) -> Severity:
+    return Severity.CRITICAL if verdict.critical else Severity.WARNING
+
+
+def _terms(case: Case) -> list[tuple[str, str]]:
+    """The promise, its source and its clock, as far as they are known."""
+    if case.declaration is None:
+        return []
+    terms = {
+        "Promise": case.declaration.promise,
+        "Declared by": case.declaration.source,
+        "Clock": clock_name(case.declaration),
+    }
+    return [(name, str(value)) for name, value in terms.items() if value]

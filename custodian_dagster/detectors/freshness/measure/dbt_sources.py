@@ -1,0 +1,87 @@
+"""The freshness that a dbt project declares for its sources: in its manifest, or as `catalog load` kept it."""
+
+import json
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from custodian_dagster.dbt.artifacts import read_artifact
+from custodian_dagster.dbt.freshness import PROPERTY, declared_freshness
+from custodian_dagster.detectors.freshness.model.promises import MaxAge
+from custodian_dagster.detectors.freshness.model.verdicts import ColumnClock, Declaration
+from custodian_dagster.detectors.freshness.rules.declarations import DbtSource
+from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.errors import SettingsError
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.text import some_of
+
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+_SET_THE_MANIFEST = "Set `dbt: {manifest: target/manifest.json}` in the settings"
+_NAME = r'(\w+|"[^"]+"|`[^`]+`)'
+_TIME_TYPE = r"(?:timestamp\w*|datetime|date)"
+_COLUMN = re.compile(rf"{_NAME}(?:\s*::\s*{_TIME_TYPE})?|cast\s*\(\s*{_NAME}\s+as\s+{_TIME_TYPE}\s*\)", re.IGNORECASE)
+
+
+def read_dbt_sources(manifest_path: Path) -> list[DbtSource]:
+    """The sources that have a `freshness` or a `loaded_at_field`."""
+    manifest = read_artifact(manifest_path, "Run `dbt parse`")
+    try:
+        platform = (manifest.get("metadata") or {}).get("adapter_type") or ""
+        sources = [_source(unique_id, node, platform) for unique_id, node in (manifest.get("sources") or {}).items()]
+    except _MALFORMED as error:
+        raise SettingsError(f"{manifest_path} is not a manifest as dbt writes it. Run `dbt parse` again.") from error
+    return [source for source in sources if source.declaration.promise or source.declaration.clock]
+
+
+def loaded_dbt_sources(estate: Estate) -> list[DbtSource]:
+    """The same from the catalogue. Many may edit that, so a clock that would take SQL from it is left out."""
+    return [
+        DbtSource(entity.custom_properties["dbt_unique_id"], entity.name, "dbt", _loaded(entity))
+        for entity in estate.datasets
+        if _is_source(entity) and PROPERTY in entity.custom_properties
+    ]
+
+
+def manifest_advice(estate: Estate, unserved: list[str]) -> list[str]:
+    """A notice on the dbt sources among the tables that lack a promise or a clock, when no manifest is set."""
+    sources = [member for urn in unserved for member in estate.table(urn) if _is_source(member)]
+    if not sources:
+        return []
+    names = some_of(sorted(source.name for source in sources))
+    return [f"dbt's manifest may say how to check the freshness of {names}. {_SET_THE_MANIFEST} to have it read."]
+
+
+def _is_source(entity: Entity) -> bool:
+    return entity.custom_properties.get("dbt_unique_id", "").startswith("source.")
+
+
+def _loaded(entity: Entity) -> Declaration:
+    source = f"the dbt source {entity.custom_properties['dbt_unique_id'].split('.', 2)[-1]}"
+    try:
+        declared = json.loads(entity.custom_properties[PROPERTY])
+        column = None if declared.get("filter") else _COLUMN.fullmatch(declared.get("loaded_at_field", "").strip())
+        return Declaration(source, _promise(declared), ColumnClock(column[1] or column[2]) if column else None)
+    except _MALFORMED:
+        return Declaration(source, None, None, f"the property {PROPERTY} is not as `catalog load` wrote it")
+
+
+def _source(unique_id: str, node: dict[str, Any], platform: str) -> DbtSource:
+    declared = declared_freshness(node)
+    field = declared.get("loaded_at_field")
+    clock = ColumnClock(field, where=declared.get("filter"), may_be_expression=True) if field else None
+    parts = (node.get("database"), node.get("schema"), node.get("identifier") or node["name"])
+    relation = ".".join(part for part in parts if part)
+    source = f"the dbt source {node.get('source_name') or node.get('schema')}.{node['name']}"
+    return DbtSource(unique_id, relation, platform, Declaration(source, _promise(declared), clock))
+
+
+def _promise(declared: dict[str, Any]) -> MaxAge | None:
+    limits = {
+        key: timedelta(**{f"{declared[key]['period']}s": float(declared[key]["count"])})
+        for key in ("warn_after", "error_after")
+        if key in declared
+    }
+    if not limits:
+        return None
+    return MaxAge(min(limits.values()), critical_after=limits["error_after"] if len(limits) == 2 else None)

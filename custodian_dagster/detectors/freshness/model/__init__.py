@@ -1,0 +1,1 @@
+"""Promises, measurements and verdicts."""

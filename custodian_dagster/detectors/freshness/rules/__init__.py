@@ -1,0 +1,1 @@
+"""Which promise holds, whether it is kept, and who is to blame."""

@@ -1,0 +1,1 @@
+"""Rival SQL definitions of one metric."""

@@ -1,0 +1,75 @@
+"""Taking a difference between two definitions of a metric as intended, until either changes."""
+
+from dataclasses import dataclass
+
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.metrics.audit import ACCEPTANCE, Audit, acceptance_key
+from custodian_dagster.detectors.metrics.findings import NAME
+from custodian_dagster.metrics.discovery.members import Member, Metric
+from custodian_dagster.metrics.engine import Verdict
+from custodian_dagster.model.errors import Refused, UsageError
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Judgement, Record
+from custodian_dagster.model.labels import Tag
+from custodian_dagster.model.text import markdown_text, moment, one_line, some_of
+
+
+@dataclass(frozen=True)
+class AcceptedMetric:
+    judgement: Judgement
+    """The records to keep, and the removal of `metric_nonconforming` where nothing else earns it."""
+    sentences: tuple[str, ...]
+
+
+def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str, why: str = "") -> AcceptedMetric:
+    """`table` names a model, view or query, which need not be in the catalogue."""
+    by, why = one_line(by), one_line(why)
+    if not by:
+        raise UsageError("Say who accepts the difference, with --by NAME.")
+    audit = Audit(estate, run)
+    asset = audit.library.find(table)
+    found, members = _divergent_members(audit, asset.name, metric)
+    records, sentences = [], []
+    for rival in dict.fromkeys(member.copy_of or member.ref for member in members):
+        data = {"by": by, "why": why, "at": moment(run.now), "fingerprints": audit.fingerprints(found.canonical, rival)}
+        sentences.append(f"{rival} may differ from {found.canonical} until either definition changes.")
+        records.append(
+            Record(
+                ACCEPTANCE,
+                acceptance_key(found.canonical, rival),
+                data,
+                f"Custodian: an accepted difference in {found.name}",
+                markdown_text(f"{sentences[-1]} Accepted by {by}{f': {why}' if why else '.'}"),
+                audit.library.assets[rival.model].urns,
+            )
+        )
+    rejudged = audit.result({record.key: record.data or {} for record in records}, with_proof=False)
+    keys = {record.key for record in records}
+    accepted = {
+        urn
+        for member in found.members
+        if acceptance_key(found.canonical, member.copy_of or member.ref) in keys
+        for urn in audit.library.assets[member.ref.model].urns
+        if Tag.METRIC_NONCONFORMING in estate.entities[urn].tags
+    }
+    marks = tuple(mark for mark in rejudged.judgement.marks if mark.urn in accepted)
+    judged = frozenset(mark.urn for mark in marks)
+    return AcceptedMetric(Judgement(NAME, run.now, judged, marks=marks, records=tuple(records)), tuple(sentences))
+
+
+def _divergent_members(audit: Audit, model: str, name: str) -> tuple[Metric, list[Member]]:
+    own = [metric for metric in audit.found.metrics if any(member.ref.model == model for member in metric.members)]
+    metric = next((metric for metric in own if metric.name.casefold() == name.strip().casefold()), None)
+    if metric is None:
+        hint = f"It has: {some_of([metric.name for metric in own], 10)}." if own else "It has no metric with a rival."
+        raise Refused(f"{model} does not compute a metric named {name!r}. {hint}")
+    members = [member for member in metric.members if member.ref.model == model]
+    if divergent := [member for member in members if member.comparison.verdict is Verdict.DIVERGENT]:
+        return metric, divergent
+    for member in members:
+        if member.comparison.verdict is Verdict.UNKNOWN:
+            raise Refused(
+                f"{member.ref} is UNKNOWN, so there is no difference to accept. {member.comparison.settled_by}"
+            )
+    state = "is the canonical" if members[0].ref == metric.canonical else "conforms to the canonical"
+    raise Refused(f"{members[0].ref} {state} definition of {metric.name}, so there is no difference to accept.")

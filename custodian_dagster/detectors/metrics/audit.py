@@ -1,0 +1,167 @@
+"""One look at every metric: members, verdicts, accepted differences and proof."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
+from custodian_dagster.detectors.metrics.measure.gap import GapMeter
+from custodian_dagster.detectors.metrics.measure.keys import tested_keys
+from custodian_dagster.metrics.counterexamples.results import Search
+from custodian_dagster.metrics.counterexamples.search import Finder
+from custodian_dagster.metrics.discovery.declared import Unresolved
+from custodian_dagster.metrics.discovery.members import Member, Metric
+from custodian_dagster.metrics.engine import ColumnRef, Unknown, Verdict
+from custodian_dagster.metrics.reconcile import reconcile
+from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread
+from custodian_dagster.metrics.sources.library import load_library
+from custodian_dagster.model.estate import Estate
+
+ACCEPTANCE = "metric_acceptance"
+"""The kind of record that holds an accepted difference."""
+_SEARCHES_FOR_A_DECLARED_METRIC = 25
+# The cost of a search follows the SQL upstream, so a deep one counts as several.
+_MODELS_IN_ONE_SEARCH = 20
+_NOT_SEARCHED = "this metric has used up its searches for the run"
+
+_Accepted = Mapping[str, Mapping[str, Any]]
+
+
+def acceptance_key(canonical: ColumnRef, rival: ColumnRef) -> str:
+    """The same whichever of the two is canonical, since discovery may come to propose the other."""
+    return " | ".join(sorted(str(ref).casefold() for ref in (canonical, rival)))
+
+
+class Audit:
+    def __init__(self, estate: Estate, run: Run) -> None:
+        self._estate = estate
+        self._run = run
+        settings = run.settings
+        self._options = settings.metric_options
+        self.library = load_library(
+            settings.dbt.manifest_path,
+            estate,
+            lambda: tested_keys(run.catalog),
+            keys=settings.keys,
+            dialect=self._options.dialect,
+        )
+        self.found = reconcile(self.library, settings.metrics, with_discovery=self._options.discover)
+
+    def fingerprints(self, canonical: ColumnRef, rival: ColumnRef) -> list[str]:
+        return sorted(self.library.project.column(ref.model, ref.column).fingerprint for ref in (canonical, rival))
+
+    def result(self, just_accepted: _Accepted | None = None, *, with_proof: bool = True) -> MetricsResult:
+        accepted = {**self._run.records.all(ACCEPTANCE), **(just_accepted or {})} if self.found.metrics else {}
+        tables = [(metric, [self._row(metric, m, accepted) for m in metric.members]) for metric in self.found.metrics]
+        # A discovered conflict that people have explained away no longer deserves its place.
+        tables.sort(key=lambda table: table[0].declaration is None and _is_settled(table[1]))
+        in_scope = self._run.in_scope(self._estate) if self._run.is_scoped else None
+        wanted = [table for table in tables if in_scope is None or any(in_scope & set(row.urns) for row in table[1])]
+        if with_proof:
+            self._prove(wanted)
+
+        missing = [_missing_row(item) for item in self.found.unresolved if item.is_canonical]
+        defined = [
+            Defined(metric.declaration, rows, self.library.models[metric.canonical.model].sql or "")
+            for metric, rows in tables
+            if metric.declaration
+        ]
+        shown = [row for _, rows in wanted for row in rows]
+        unread_urns = {urn for name in self.library.unreadable for urn in self.library.assets[name].urns}
+        notes = [
+            f"A column that the metric {item.declaration.rule.name!r} includes was left out. {item.problem}"
+            for item in self.found.unresolved
+            if not item.is_canonical
+        ]
+        notes += [
+            f"The key given for {name!r} was not used: no SQL reads a table of that name."
+            for name in self.library.unused_keys
+        ]
+        judgement = judge_metrics(
+            self._estate,
+            defined,
+            missing,
+            as_of=self._run.as_of,
+            scope=in_scope,
+            unread=unread_urns,
+            notices=[*self.found.notes, *notes],
+        )
+        unread = tuple(Unread(name, reason) for name, reason in self.library.unreadable.items())
+        return MetricsResult((*missing, *shown), judgement, len(self.library.assets), unread)
+
+    def _row(self, metric: Metric, member: Member, accepted: _Accepted) -> MetricRow:
+        asset, comparison = self.library.assets[member.ref.model], member.comparison
+        readable = asset.name not in self.library.unreadable
+        origin, acceptance = member.copy_of or member.ref, None
+        if comparison.verdict is Verdict.DIVERGENT and (
+            record := accepted.get(acceptance_key(metric.canonical, origin))
+        ):
+            lapsed = record["fingerprints"] != self.fingerprints(metric.canonical, origin)
+            acceptance = Acceptance(record["by"], record["at"], record["why"], lapsed)
+        return MetricRow(
+            metric=metric.name,
+            declared=metric.declaration is not None,
+            asset=asset.label,
+            column=member.ref.column,
+            urn=asset.urns[0] if asset.urns else None,
+            canonical=member.ref == metric.canonical,
+            verdict=comparison.verdict,
+            patterns=comparison.patterns,
+            model=asset.name,
+            urns=asset.urns,
+            found_by=member.link.value,
+            copy_of=str(origin) if member.copy_of else None,
+            expression=self.library.project.column(asset.name, member.ref.column).expression if readable else None,
+            differences=comparison.differences,
+            unknowns=comparison.unknowns,
+            acceptance=acceptance,
+        )
+
+    def _prove(self, tables: list[tuple[Metric, list[MetricRow]]]) -> None:
+        """Adds a counterexample, and on request the real gap, to the conflicts that people will read first."""
+        finder = Finder(
+            self.library.project,
+            self.library.models,
+            seconds=self._options.counterexample_time.total_seconds(),
+            budget_seconds=self._options.counterexample_budget.total_seconds(),
+        )
+        meter = GapMeter(self.library, finder, self._estate, self._run.settings.warehouses)
+        left_for_discovered = float(self._options.counterexamples)
+        for done, (metric, rows) in enumerate(tables):
+            self._run.progress("Searching for counterexamples", done, len(tables))
+            conflicts = [index for index, row in enumerate(rows) if row.conflicts and not row.copy_of]
+            if metric.declaration is None:
+                conflicts = [index for index in conflicts if not rows[index].only_minor][:1]
+            left = _SEARCHES_FOR_A_DECLARED_METRIC if metric.declaration else left_for_discovered
+            for index in conflicts:
+                pair = metric.canonical, metric.members[index].ref
+                if left > 0:
+                    left -= max(1, len(self.library.ancestors(*(ref.model for ref in pair))) / _MODELS_IN_ONE_SEARCH)
+                    rows[index] = replace(rows[index], counterexample=finder.find(*pair))
+                elif metric.declaration:
+                    rows[index] = replace(rows[index], counterexample=Search(why_not=_NOT_SEARCHED))
+                if self._options.real_gap and metric.declaration:
+                    rows[index] = replace(rows[index], real_gap=meter.measure(*pair))
+            if metric.declaration is None:
+                left_for_discovered = left
+
+
+def _is_settled(rows: list[MetricRow]) -> bool:
+    return all(row.accepted or row.verdict is Verdict.CONFORMING for row in rows)
+
+
+def _missing_row(item: Unresolved) -> MetricRow:
+    rule = item.declaration.rule
+    return MetricRow(
+        metric=rule.name,
+        declared=True,
+        asset=rule.canonical.place,
+        column=rule.canonical.column,
+        urn=None,
+        canonical=True,
+        verdict=Verdict.UNKNOWN,
+        model=rule.canonical.place,
+        found_by="canonical",
+        unknowns=(Unknown(item.problem, f"Correct `canonical` in {item.declaration.declared_in}.", None),),
+    )

@@ -1,0 +1,1 @@
+"""Reading keys from the catalogue, and totals from a warehouse."""

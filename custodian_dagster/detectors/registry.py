@@ -1,0 +1,22 @@
+"""The list of detectors, from which commands, assets, reports, alerts and the change sensor are all derived."""
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from custodian_dagster.detection.detector import Detector
+
+DETECTORS = (
+    "sweep",
+    "freshness",
+    "schema",
+    "drift",
+    "metrics",
+)
+"""The packages beside this file, in the order in which they are shown. Names alone, so that `--help` loads none."""
+
+
+@cache
+def all_detectors() -> "dict[str, Detector[Any]]":
+    return {name: import_module(f"{__package__}.{name}.detector").DETECTOR for name in DETECTORS}

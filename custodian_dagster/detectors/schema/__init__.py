@@ -1,0 +1,1 @@
+"""Columns that were removed, renamed or retyped."""

@@ -1,0 +1,1 @@
+"""Reading what schemas are compared with."""

@@ -1,0 +1,70 @@
+"""Where schema baselines are kept: all of them in the state store, and those that must last in the catalogue too."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from zlib import compress, crc32, decompress
+
+import msgspec
+
+from custodian_dagster.detectors.schema.model import Field, FieldChange
+from custodian_dagster.storage.state import StateStore
+
+RECORD = "schema_baseline"
+_FILES = 16
+_FIELDS = msgspec.json.Decoder(tuple[Field, ...])
+
+
+@dataclass(frozen=True, slots=True)
+class DurableBaseline:
+    """The baseline of an open incident, or one that a person accepted. It overrules the state store."""
+
+    fields: tuple[Field, ...]
+    accepted_by: str = ""
+
+
+class Baseline(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    fingerprint: str
+    """Of the catalogue's schema when it last agreed with the baseline. While that holds, nothing is decoded."""
+    packed: bytes
+    breaks: tuple[FieldChange, ...] = ()
+    was_broken: bool = False
+    """Only such a baseline can show a recovery. One that was rebuilt after the break knows nothing of it."""
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return _FIELDS.decode(decompress(self.packed))
+
+
+def pack(fields: tuple[Field, ...]) -> bytes:
+    return compress(msgspec.json.encode(fields), level=1)
+
+
+class Baselines:
+    """Spread over a few files, so that one change does not rewrite every table's baseline."""
+
+    def __init__(self, state: StateStore) -> None:
+        self._state = state
+        self._files: dict[str, dict[str, Baseline]] = {}
+
+    def get(self, urn: str) -> Baseline | None:
+        key = _file_of(urn)
+        if key not in self._files:
+            self._files[key] = self._read(key)
+        return self._files[key].get(urn)
+
+    def save(self, baselines: dict[str, Baseline], *, replace: bool) -> None:
+        """Reads each file again, since another run may have written it. Without `replace`, only gaps are filled."""
+        by_file: dict[str, dict[str, Baseline]] = defaultdict(dict)
+        for urn, baseline in baselines.items():
+            by_file[_file_of(urn)][urn] = baseline
+        for key, changed in by_file.items():
+            stored = self._read(key)
+            if (merged := stored | changed if replace else changed | stored) != stored:
+                self._state.write(key, merged)
+
+    def _read(self, key: str) -> dict[str, Baseline]:
+        return self._state.read(key, dict[str, Baseline]) or {}
+
+
+def _file_of(urn: str) -> str:
+    return f"schema_baselines/{crc32(urn.encode(errors='replace')) % _FILES:02}"

@@ -1,0 +1,242 @@
+"""Schema changes from end to end: compare with the baselines, find the roots, and keep the baselines up to date."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import msgspec
+
+from custodian_dagster.detection.features import ColumnLineage
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.schema.findings import NAME, schema_finding
+from custodian_dagster.detectors.schema.measure.baselines import RECORD, Baseline, Baselines, DurableBaseline, pack
+from custodian_dagster.detectors.schema.model import Field, FieldChange, SchemaResult, SchemaRow
+from custodian_dagster.detectors.schema.rules.comparison import compare_schemas, fields_of, next_baseline
+from custodian_dagster.detectors.schema.rules.roots import break_key, find_roots
+from custodian_dagster.model.column_patterns import column_fits
+from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.estate import Estate, name_matches
+from custodian_dagster.model.findings import Finding, Judgement, Record
+from custodian_dagster.model.text import counted, some_of
+
+_NO_FIELDS = (None, "[]")
+
+
+@dataclass(frozen=True, slots=True)
+class _Comparison:
+    before: tuple[Field, ...]
+    current: tuple[Field, ...]
+    changes: Sequence[FieldChange]
+    fingerprint: str
+
+    @property
+    def breaks(self) -> tuple[FieldChange, ...]:
+        return tuple(change for change in self.changes if change.is_break)
+
+    @property
+    def following(self) -> tuple[Field, ...]:
+        return next_baseline(self.before, self.current, self.changes)
+
+
+class SchemaReview:
+    """Compares every dataset, since a root may lie outside the scope, and judges only those inside it."""
+
+    def __init__(self, estate: Estate, run: Run, scope: frozenset[str]) -> None:
+        self._estate, self._run, self.scope = estate, run, scope
+        self._options = run.settings.schema_options
+        self._baselines = Baselines(run.state)
+        self._durable = {urn: msgspec.convert(data, DurableBaseline) for urn, data in run.records.all(RECORD).items()}
+        self._columns = ColumnLineage(estate)
+        self._compared: dict[str, _Comparison] = {}
+        self._first_seen: dict[str, Baseline] = {}
+        self._unknown: dict[str, tuple[FieldChange, ...]] = {}
+        self._excluded: set[str] = set()
+        self._once_broken = set(self._durable)
+        self._accepted_now: dict[str, str] = {}
+        self._accepted_table: set[str] = set()
+        self._unchanged = 0
+        for entity in estate.datasets:
+            self._look_at(entity)
+
+    def _look_at(self, entity: Entity) -> None:
+        urn = entity.urn
+        local, durable = self._baselines.get(urn), self._durable.get(urn)
+        if local and local.was_broken:
+            self._once_broken.add(urn)
+        if any(name_matches(pattern, entity) for pattern in self._options.exclude):
+            self._excluded.add(urn)
+            return
+        if entity.columns_json is None or entity.columns_json in _NO_FIELDS:
+            if local or durable:
+                self._unknown[urn] = local.breaks if local else ()
+            return
+        fingerprint = hashlib.sha1(entity.columns_json.encode(), usedforsecurity=False).hexdigest()[:16]
+        if local and local.fingerprint == fingerprint and not durable:
+            self._unchanged += urn in self.scope
+            return
+        known = durable or local
+        if not known and urn not in self.scope:
+            return
+        current = fields_of(entity.columns or ())
+        if not known:
+            self._first_seen[urn] = Baseline(fingerprint, pack(current))
+            return
+        before = known.fields
+        changes = compare_schemas(before, current, entity.platform or "")
+        counting = [change for change in changes if not _is_in(change, self._options.ignore_columns)]
+        self._compared[urn] = _Comparison(before, current, counting, fingerprint)
+
+    def _breaks_by_root(self) -> dict[str, dict[str, list[FieldChange]]]:
+        # A table whose schema is unknown today keeps its last breaks, or each of its echoes would become a root.
+        breaks = {**self._unknown, **{urn: each.breaks for urn, each in self._compared.items()}}
+        roots = find_roots(self._estate, self._columns, breaks)
+        grouped: dict[str, dict[str, list[FieldChange]]] = defaultdict(lambda: defaultdict(list))
+        for urn, changes in breaks.items():
+            for change in changes:
+                grouped[roots[break_key(self._estate, urn, change)]][urn].append(change)
+        return grouped
+
+    def accept(self, table: str, by: str, columns: Sequence[str] = ()) -> list[tuple[str, FieldChange]]:
+        """Takes the table's breaks as intended, with their echoes downstream, and returns them."""
+        members = self._estate.lineage.siblings(table)
+        taken = [
+            (urn, change)
+            for root, group in self._breaks_by_root().items()
+            for urn, changes in group.items()
+            for change in changes
+            if (root in members or urn in members) and urn in self._compared
+            if not columns or _is_in(change, columns)
+        ]
+        settled = set(taken)
+        for urn in dict.fromkeys(urn for urn, _ in taken):
+            each = self._compared[urn]
+            left = [change for change in each.changes if (urn, change) not in settled]
+            self._compared[urn] = replace(each, changes=left)
+            self._accepted_now[urn] = by
+        self._accepted_table = set(members)
+        self.scope = frozenset({*members, *self._accepted_now})
+        return taken
+
+    def result(self) -> SchemaResult:
+        estate, grouped = self._estate, self._breaks_by_root()
+        root_of = {
+            (urn, change): root for root in grouped for urn, changes in grouped[root].items() for change in changes
+        }
+        rows = [
+            _row(urn, change, root if root not in estate.lineage.siblings(urn) else None)
+            for urn, each in self._compared.items()
+            if urn in self.scope
+            for change in each.changes
+            for root in [root_of.get((urn, change))]
+        ]
+        findings = [
+            schema_finding(estate, self._columns, root, group)
+            for root, group in grouped.items()
+            if any(
+                urn in group and urn in self._compared and urn in self.scope for urn in estate.lineage.siblings(root)
+            )
+        ]
+        echoes = {row.urn: row.root for row in rows if row.root}
+        unknown = tuple(urn for urn in self._unknown if urn in self.scope)
+        compared = self._unchanged + len(self.scope & self._compared.keys())
+        rows.sort(key=lambda row: (-row.severity.rank, row.root is not None, estate.name(row.urn), row.column))
+        judgement = self._judgement(findings, grouped, echoes, unknown)
+        return SchemaResult(tuple(rows), judgement, compared, tuple(self._first_seen), unknown)
+
+    def _judgement(
+        self,
+        findings: list[Finding],
+        grouped: dict[str, dict[str, list[FieldChange]]],
+        echoes: dict[str, str],
+        unknown: tuple[str, ...],
+    ) -> Judgement:
+        estate, siblings = self._estate, self._estate.lineage.siblings
+        broken = {urn for group in grouped.values() for urn in group}
+        suspects = self._once_broken | broken | self._accepted_now.keys()
+        judged = self.scope & {member for urn in suspects for member in siblings(urn)}
+        undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
+        must_last = self._in_incident(findings) | self._accepted_table
+        reasons = {}
+        for urn in judged:
+            accepted_by = next(filter(None, map(self._accepted_by, siblings(urn))), "")
+            if urn in self._excluded:
+                reasons[urn] = "its schema is no longer watched."
+            elif estate.lineage.primary(urn) in grouped:
+                reasons[urn] = "nothing in the catalogue reads the table any more."
+                # A gap in the census may be hiding the consumers.
+                undecided.update(() if estate.coverage.complete else [urn])
+            elif urn in echoes:
+                reasons[urn] = f"it is part of the same break in {estate.name(echoes[urn])}."
+            elif accepted_by:
+                reasons[urn] = f"{accepted_by} accepted the new schema."
+            else:
+                reasons[urn] = "the schema agrees with its baseline again."
+        names = some_of([estate.name(urn) for urn in unknown])
+        notice = f"{counted(len(unknown), 'dataset')} had no schema today, which is unknown and no change: {names}."
+        return Judgement(
+            NAME,
+            self._run.as_of,
+            frozenset(judged),
+            tuple(findings),
+            undecided=frozenset(undecided & judged),
+            closing_reasons=reasons,
+            records=tuple(filter(None, (self._record(urn, urn in must_last) for urn in sorted(judged)))),
+            notices=(notice,) if unknown else (),
+        )
+
+    def _in_incident(self, findings: list[Finding]) -> set[str]:
+        """The tables whose incidents exist or come first under the daily limit. A flood writes no more records."""
+        raising = sorted(
+            (each for each in findings if each.incident_type), key=lambda each: (-len(each.affected), each.cause)
+        )
+        limit = self._run.settings.daily_limits.incidents
+        waiting = [each.incident_urn for each in raising[limit:]]
+        existing = self._run.catalog.get(waiting, ["incidentInfo"]) if waiting else {}
+        kept = [*raising[:limit], *(each for each in raising[limit:] if each.incident_urn in existing)]
+        return {urn for each in kept for urn in self._estate.lineage.siblings(each.cause)}
+
+    def _accepted_by(self, urn: str) -> str:
+        if (each := self._compared.get(urn)) is None or each.breaks:
+            return ""
+        return self._accepted_now.get(urn) or (self._durable[urn].accepted_by if urn in self._durable else "")
+
+    def _record(self, urn: str, must_last: bool) -> Record | None:
+        """Echoes get none: a baseline that is rebuilt for one raises nothing and resolves nothing."""
+        each, accepted_by, is_kept = self._compared.get(urn), self._accepted_by(urn), urn in self._durable
+        if each and (accepted_by or each.breaks) and (must_last or is_kept):
+            data = msgspec.to_builtins(DurableBaseline(each.following, accepted_by))
+            return Record(RECORD, urn, data, f"Custodian record: schema baseline of {self._estate.name(urn)}")
+        return Record(RECORD, urn, None) if is_kept and urn not in self._unknown else None
+
+    def save_baselines(self, *, replace: bool) -> None:
+        changed = dict(self._first_seen)
+        for urn in self.scope & self._compared.keys():
+            each = self._compared[urn]
+            was_broken = bool(each.breaks) or urn in self._once_broken or urn in self._accepted_now
+            changed[urn] = Baseline(
+                "" if each.breaks else each.fingerprint, pack(each.following), each.breaks, was_broken
+            )
+        self._baselines.save(
+            {urn: new for urn, new in changed.items() if new != self._baselines.get(urn)}, replace=replace
+        )
+
+
+def _is_in(change: FieldChange, patterns: Sequence[str]) -> bool:
+    """A pattern that names a record names its members too."""
+    return any(column_fits(path, patterns) for path in accumulate(change.column.split("."), "{}.{}".format))
+
+
+def _row(urn: str, change: FieldChange, root: str | None) -> SchemaRow:
+    return SchemaRow(
+        urn,
+        change.column,
+        change.change,
+        change.severity,
+        change.detail,
+        change.before,
+        change.after,
+        change.renamed_to,
+        root,
+    )

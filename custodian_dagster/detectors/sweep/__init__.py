@@ -1,0 +1,1 @@
+"""Tables that nothing needs any more."""

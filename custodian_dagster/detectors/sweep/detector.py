@@ -1,0 +1,148 @@
+"""The sweep: judge every table, stage the candidates, and unstage what is needed after all."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.sweep.findings.notices import notice_findings
+from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
+from custodian_dagster.detectors.sweep.measure.decisions import Decisions
+from custodian_dagster.detectors.sweep.measure.history import gather_history
+from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
+from custodian_dagster.detectors.sweep.measure.notices import watch_notices
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.detectors.sweep.model.ledger import Ledger, Staging
+from custodian_dagster.detectors.sweep.rules.consumers import Consumers
+from custodian_dagster.detectors.sweep.rules.deadness import History, judge_deadness
+from custodian_dagster.detectors.sweep.rules.lessons import learn
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Finding, Judgement, Mark, Severity
+from custodian_dagster.model.labels import Property, Tag
+from custodian_dagster.model.text import byte_size, counted, some_of
+from custodian_dagster.model.times import day
+
+NAME = "sweep"
+_ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
+
+
+def judge_tables(estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger) -> tuple[list[Deadness], History]:
+    """The ranked verdicts on these datasets, and the history that they rest on."""
+    policy = run.settings.sweep
+    consumers = Consumers(estate, run.as_of - policy.read_window)
+    unconsumed = {
+        member.urn
+        for tables, consumed in consumers.groups
+        if not urns.isdisjoint(tables)
+        for table in tables
+        for member in estate.table(table)
+        if not consumed or member.deprecation
+    }
+    unconsumed.update(twin for twin in consumers.case_twins(unconsumed) if twin in estate.entities)
+    history = replace(
+        gather_history(estate, run, unconsumed, ledger.activity), kept=Decisions(run.records).kept(run.now)
+    )
+    rows = [row for row in judge_deadness(estate, history, policy, run.as_of, consumers) if row.urn in urns]
+    rows.sort(
+        key=lambda row: (_ORDER[row.verdict], -(row.size_bytes or 0), -row.score, row.table, row.urn != row.table)
+    )
+    return rows, history
+
+
+def run_sweep(estate: Estate, run: Run) -> DeadnessScores:
+    ledger = read_ledger(run.records)
+    scope, decisions = run.in_scope(estate), Decisions(run.records)
+    rows, history = judge_tables(estate, run, scope, ledger)
+    retirements = watch_notices(estate, run, decisions.approvals(estate, scope), history)
+    complete = estate.coverage.complete
+    # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
+    decided = [row for row in rows if complete or row.verdict is not Verdict.UNKNOWN]
+    judged = {row.urn for row in decided}
+    if complete:
+        judged.update(urn for urn in ledger.staged if not estate.lineage.is_live(urn))
+    candidates = [row for row in decided if row.verdict is Verdict.CANDIDATE]
+    staged, waiting = _stage(candidates, ledger, run)
+    tables = [row for row in rows if row.urn == row.table]
+    remembered = {row.urn: history.activity.get(row.urn) for row in decided if row.verdict is not Verdict.IN_USE}
+    updated = Ledger(
+        staged={urn: staging for urn, staging in ledger.staged.items() if urn not in judged} | staged,
+        activity={urn: known for urn, known in ledger.activity.items() if urn in estate.entities or not complete}
+        | {urn: known for urn, known in remembered.items() if known},
+        overview=overview(estate, tables, waiting) if complete and not run.scope else ledger.overview,
+    )
+    held_back = f"daily_limits.stagings is reached, which holds back {counted(len(waiting), 'candidate')}."
+    has_news = bool(rows) and (complete or updated != ledger)
+    judgement = Judgement(
+        NAME,
+        run.as_of,
+        judged=frozenset(judged),
+        findings=(
+            *notice_findings(NAME, estate, retirements),
+            *(_finding(estate, row) for row in candidates if row.urn == row.table and row.urn in staged),
+        ),
+        undecided=frozenset(() if complete else (notice.urn for notice in retirements)),
+        marks=(
+            *(_mark(row) for row in candidates if row.urn in staged),
+            *(Mark(urn) for urn in ledger.staged if urn not in updated.staged),
+        ),
+        documents=(summary_document(estate, updated),) if has_news else (),
+        records=ledger_records(updated, run.records) if has_news else (),
+        notices=(held_back,) if waiting else (),
+    )
+    spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
+    lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
+    return DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
+
+
+def _stage(candidates: Sequence[Deadness], ledger: Ledger, run: Run) -> tuple[dict[str, Staging], list[Deadness]]:
+    """The stagings by urn, and the tables that the daily limit holds back."""
+    since = {staging.table: staging.since for staging in ledger.staged.values()}
+    room = run.settings.daily_limits.stagings - sum(day(time) == day(run.now) for time in since.values())
+    since.update((row.table, ledger.staged[row.urn].since) for row in candidates if row.urn in ledger.staged)
+    staged, waiting = {}, []
+    for row in candidates:
+        if row.table not in since and room > 0:
+            since[row.table], room = run.now.replace(microsecond=0), room - 1
+        if row.table in since:
+            staged[row.urn] = Staging(since[row.table], row.score, row.size_bytes, row.table)
+        elif row.urn == row.table:
+            waiting.append(row)
+    return staged, waiting
+
+
+def _mark(row: Deadness) -> Mark:
+    properties: dict[Property, str | float] = {
+        Property.DEADNESS_SCORE: row.score,
+        Property.REASON: " ".join(row.evidence),
+    }
+    return Mark(row.urn, (Tag.DEPRECATION_CANDIDATE,), properties)
+
+
+def _finding(estate: Estate, row: Deadness) -> Finding:
+    facts = [("Score", f"{row.score:.2f}"), ("Evidence", " ".join(row.evidence)), ("Size", byte_size(row.size_bytes))]
+    if row.frees:
+        facts.append(("Would free", some_of([estate.label(urn) for urn in row.frees])))
+    return Finding(
+        NAME,
+        cause=row.table,
+        severity=Severity.INFO,
+        title=f"{estate.label(row.urn)} looks unused",
+        urn=row.urn,
+        facts=tuple(facts),
+        next_step="Retire it with `custodian approve`, or keep it with `custodian reject`.",
+        owners=estate.owners(row.urn),
+        evidence=" ".join(row.reasons),
+    )
+
+
+DETECTOR = Detector(
+    name="sweep",
+    title="Dead tables",
+    asset="deadness_scores",
+    description="One row for each dataset: whether anything still needs it, with the score and the evidence.",
+    result=DeadnessScores,
+    detect=run_sweep,
+    after=("freshness",),
+    reads_manifest=True,
+)

@@ -1,0 +1,1 @@
+"""Reading usage, decisions and the ledger."""

@@ -1,0 +1,46 @@
+"""What the sweep keeps in DataHub: which tables are staged, and the activity of tables with no consumer."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.detectors.sweep.model.ledger import Ledger
+from custodian_dagster.model.findings import Record
+from custodian_dagster.model.urns import digest
+
+RECORD = "sweep"
+# About 300 bytes an entry, and an aspect should stay far below 1 MB.
+_ENTRIES_PER_RECORD = 1500
+
+
+def read_ledger(records: RecordBook) -> Ledger:
+    ledger = Ledger()
+    for data in records.all(RECORD).values():
+        part = msgspec.convert(data, Ledger)
+        ledger.staged |= part.staged
+        ledger.activity |= part.activity
+        ledger.overview = ledger.overview or part.overview
+    return ledger
+
+
+def ledger_records(ledger: Ledger, records: RecordBook) -> tuple[Record, ...]:
+    """The ledger split by urn, so that one table's change rewrites one record. The split only ever gets finer."""
+    count = max(1, len(records.all(RECORD)))
+    while count * _ENTRIES_PER_RECORD < len(ledger.staged) + len(ledger.activity):
+        count *= 2
+    parts = [Ledger(overview="" if number else ledger.overview) for number in range(count)]
+    for urn, staging in ledger.staged.items():
+        parts[_part_of(urn, count)].staged[urn] = staging
+    for urn, activity in ledger.activity.items():
+        parts[_part_of(urn, count)].activity[urn] = activity
+    title = "Custodian record: staged tables and last reads"
+    return tuple(Record(RECORD, str(number), _plain(part), title) for number, part in enumerate(parts))
+
+
+def _part_of(urn: str, count: int) -> int:
+    return int(digest(urn), 16) % count
+
+
+def _plain(ledger: Ledger) -> Mapping[str, object]:
+    return msgspec.json.decode(msgspec.json.encode(ledger), type=dict[str, object])

@@ -1,0 +1,1 @@
+"""Whether a table is needed, held, or safe to drop."""

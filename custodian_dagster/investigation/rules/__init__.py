@@ -1,0 +1,1 @@
+"""Ranking causes and reading notes. No I/O."""

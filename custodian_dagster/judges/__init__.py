@@ -1,1 +1,0 @@
-"""The rules. Facts, policy and a time go in; verdicts come out. No I/O."""

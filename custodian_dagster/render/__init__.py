@@ -1,0 +1,1 @@
+"""Drawing a view for the terminal, Dagster and the report."""
