@@ -10,9 +10,9 @@ from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.datahub import DataHubCatalog
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.freshness.model.labels import STALE
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Judgement, Mark
-from custodian_dagster.model.labels import Tag
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.state import StateStore
@@ -57,7 +57,7 @@ def _census(gms: Gms, run: Run) -> tuple[Estate, list[Figure]]:
 
 def _write_back(gms: Gms, run: Run, catalog: DataHubCatalog, census: Estate) -> Figure:
     urns = [entity.urn for entity in census.datasets[:CHANGES]]
-    judgement = Judgement("freshness", AS_OF, frozenset(urns), marks=tuple(Mark(urn, (Tag.STALE,)) for urn in urns))
+    judgement = Judgement("freshness", AS_OF, frozenset(urns), marks=tuple(Mark(urn, (STALE,)) for urn in urns))
     gms.requests.clear()
     receipts = write_findings(Findings((judgement,), run.now), catalog, run.state, run.settings)
     verified, requests = len(receipts.having(Outcome.VERIFIED)), gms.requests.total()

@@ -25,14 +25,16 @@ MOVES = {
     "defs.detectors.metrics:DETECTOR": "detectors.metrics.detector:DETECTOR",
     "defs.detectors.schema:DETECTOR": "detectors.schema.detector:DETECTOR",
     "defs.detectors.sweep:DETECTOR": "detectors.sweep.detector:DETECTOR",
+    "detectors.acceptance:Acceptance": "model.acceptance:Acceptance",
     "detectors.collect": "detection.collect",
+    "detectors.collect:collect_findings": "_retired.detection:collect_findings",
     "detectors.decisions": "detectors.sweep.measure.decisions",
     "detectors.drift:DriftPlan": "detectors.drift.detector:DriftPlan",
-    "detectors.drift:RECORD": "detectors.drift.detector:RECORD",
-    "detectors.drift:baseline_record": "detectors.drift.detector:baseline_record",
-    "detectors.drift:read_baselines": "detectors.drift.detector:read_baselines",
-    "detectors.drift:read_monitors": "detectors.drift.detector:read_monitors",
-    "detectors.drift:run_drift": "detectors.drift.detector:run_drift",
+    "detectors.drift:RECORD": "detectors.drift.measure.monitors:RECORD",
+    "detectors.drift:baseline_record": "detectors.drift.measure.monitors:baseline_record",
+    "detectors.drift:read_baselines": "detectors.drift.measure.monitors:read_baselines",
+    "detectors.drift:read_monitors": "detectors.drift.measure.monitors:read_monitors",
+    "detectors.drift:run_drift": "detectors.drift.detector:DETECTOR.run",
     "detectors.drift_causes": "detectors.drift.measure.causes",
     "detectors.drift_plan": "detectors.drift.measure.planning",
     "detectors.drift_review": "detectors.drift.review",
@@ -40,29 +42,30 @@ MOVES = {
     "detectors.freshness:FreshnessResult": "detectors.freshness.model.verdicts:FreshnessResult",
     "detectors.freshness:Outcomes": "detectors.freshness.detector:Outcomes",
     "detectors.freshness:read_declarations": "detectors.freshness.measure.declarations:read_declarations",
-    "detectors.freshness:run_freshness": "detectors.freshness.detector:run_freshness",
+    "detectors.freshness:run_freshness": "detectors.freshness.detector:DETECTOR.run",
     "detectors.freshness_catalogue_clocks": "detectors.freshness.measure.catalogue_clocks",
     "detectors.freshness_dbt": "detectors.freshness.measure.dbt_sources",
     "detectors.freshness_memory": "detectors.freshness.measure.memory",
     "detectors.freshness_proposals": "detectors.freshness.measure.proposals",
     "detectors.measured": "detection.measured",
+    "detectors.measured:remember_newest_rows": "_retired.detection:remember_newest_rows",
     "detectors.metric_acceptance": "detectors.metrics.acceptance",
     "detectors.metric_audit": "detectors.metrics.audit",
     "detectors.metric_gap": "detectors.metrics.measure.gap",
     "detectors.metric_judgement": "detectors.metrics.findings",
     "detectors.metric_judgement:DETECTOR": "detectors.metrics.findings:NAME",
     "detectors.metric_keys": "detectors.metrics.measure.keys",
-    "detectors.metrics:run_metrics": "detectors.metrics.detector:run_metrics",
+    "detectors.metrics:run_metrics": "detectors.metrics.detector:DETECTOR.run",
     "detectors.run": "detection.run",
     "detectors.schema:SchemaReview": "detectors.schema.review:SchemaReview",
-    "detectors.schema:run_schema": "detectors.schema.detector:run_schema",
+    "detectors.schema:run_schema": "detectors.schema.detector:DETECTOR.run",
     "detectors.schema_baselines": "detectors.schema.measure.baselines",
     "detectors.shards": "detection.shards",
     "detectors.snoozes": "detection.snoozes",
     "detectors.sweep:DETECTOR": "detectors.sweep.detector:NAME",
     "detectors.sweep:DeadnessScores": "detectors.sweep.model.deadness:DeadnessScores",
     "detectors.sweep:judge_tables": "detectors.sweep.detector:judge_tables",
-    "detectors.sweep:run_sweep": "detectors.sweep.detector:run_sweep",
+    "detectors.sweep:run_sweep": "detectors.sweep.detector:DETECTOR.run",
     "detectors.sweep_history": "detectors.sweep.measure.history",
     "detectors.sweep_ledger": "detectors.sweep.measure.ledger",
     "detectors.sweep_ledger:Ledger": "detectors.sweep.model.ledger:Ledger",
@@ -113,6 +116,9 @@ MOVES = {
     "model.freshness": "detectors.freshness.model.verdicts",
     "model.freshness:TimeSpec": "model.time_spec:TimeSpec",
     "model.labels:DETECTORS": "detectors.registry:DETECTORS",
+    "model.labels:OWNED": "_retired.detection:OWNED",
+    "model.labels:Property": "_retired.detection:Property",
+    "model.labels:Tag": "_retired.detection:Tag",
     "model.promises": "detectors.freshness.model.promises",
     "model.schemas": "detectors.schema.model",
     "reporting.links": "render.links",
@@ -149,12 +155,17 @@ _MODULES = {old.partition(":")[0] for old in MOVES}
 _PACKAGES = {old[:end] for old in _MODULES for end, letter in enumerate(old) if letter == "."}
 
 
+def as_released(name: str) -> Any:
+    """What an old `module:name` means today."""
+    return pkgutil.resolve_name(_PACKAGE + MOVES[name])
+
+
 def _offer_old_names(module: ModuleType) -> None:
     old = module.__name__.removeprefix(_PACKAGE)
 
     def find(name: str) -> Any:
-        if new := MOVES.get(f"{old}:{name}"):
-            return pkgutil.resolve_name(_PACKAGE + new)
+        if f"{old}:{name}" in MOVES:
+            return as_released(f"{old}:{name}")
         if name == "__all__" and not hasattr(module, "__file__"):
             taken = [key.partition(":")[2] for key in MOVES if key.startswith(f"{old}:")]
             kept = vars(importlib.import_module(_PACKAGE + MOVES[old])) if old in MOVES else ()

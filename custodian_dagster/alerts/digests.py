@@ -11,8 +11,7 @@ from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
-from custodian_dagster.detectors.registry import DETECTORS
-from custodian_dagster.detectors.sweep.findings.notices import is_about_notice
+from custodian_dagster.detectors.registry import DETECTORS, kind_of
 from custodian_dagster.detectors.sweep.measure.ledger import RECORD, read_ledger
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Severity
@@ -152,11 +151,8 @@ def _shows_recovery(judgement: Judgement, urn: str, opened: datetime | None) -> 
 
 
 def _part(finding: Finding) -> str:
-    if finding.detector == "sweep" and not is_about_notice(finding):
-        return _STAGED
-    if finding.detector == "metrics":
-        return _METRICS
-    return _INCIDENTS if finding.incident_type else _OTHERS
+    parts = {"proposal": _STAGED, "dispute": _METRICS, "problem": _INCIDENTS if finding.incident_type else _OTHERS}
+    return parts[kind_of(finding)]
 
 
 def _resolved(catalog: CatalogReader, findings: list[Finding]) -> set[str]:

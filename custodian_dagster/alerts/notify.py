@@ -9,6 +9,7 @@ from custodian_dagster.alerts.digests import Digest, build_digests
 from custodian_dagster.alerts.mail import Mailer, MailError, open_mailer
 from custodian_dagster.alerts.routing import is_named
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError, SettingsError, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
@@ -54,13 +55,14 @@ def notify_owners(run: Run, assets: Sequence[str], owners: Sequence[str], *, sen
 
 def _latest_results(run: Run, assets: Sequence[str]) -> tuple[list[Judgement], Estate]:
     results = Results(run.settings.storage_url)
+    kinds = {detector.asset: detector.result for detector in all_detectors().values()}
     census = results.latest(Results.CENSUS)
-    judgements = [load_result(path).judgement for asset in assets if (path := results.latest(asset))]
+    judgements = [load_result(path, kinds.get(asset)).judgement for asset in assets if (path := results.latest(asset))]
     if not (census and judgements):
         raise CustodianError(
             "There are no whole results to make digests of. Run `custodian run` first, with no scope flags."
         )
-    return judgements, load_result(census)
+    return judgements, load_result(census, Estate)
 
 
 def _chosen(digests: list[Digest], names: Sequence[str]) -> list[Digest]:

@@ -1,18 +1,16 @@
-"""Which detectors a change to an aspect can affect.
-
-Data turns stale or drifts with no trace in the catalogue, so the detectors that scan warehouses keep to their
-schedules. The exception is a structured property, in which a freshness promise can be declared.
-"""
+"""Which detectors a change to an aspect can affect."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.registry import TIMESERIES_ASPECTS
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.labels import KEEP_TAG, is_own
 from custodian_dagster.model.urns import entity_type, key_aspect
 
-CATALOGUE_DETECTORS = frozenset({"sweep", "schema", "metrics"})
+CATALOGUE_DETECTORS = frozenset(name for name, each in all_detectors().items() if each.wakes_on.on_gap)
 """What is run when changes may have been missed."""
 
 LABEL_ASPECTS = {"globalTags": "tags", "glossaryTerms": "terms", "structuredProperties": "properties"}
@@ -31,26 +29,16 @@ WATCHED_ASPECTS = {
     if kind not in _CONSTANT_TYPES
 }
 
-_SWEEP = frozenset({"sweep"})
-_EFFECTS = {
-    ("dataset", "status"): CATALOGUE_DETECTORS,
-    ("dataset", "schemaMetadata"): CATALOGUE_DETECTORS,
-    ("dataset", "siblings"): CATALOGUE_DETECTORS,
-    ("dataset", "viewProperties"): _SWEEP | {"metrics"},
-    ("dataset", "glossaryTerms"): _SWEEP | {"metrics"},
-    ("dataset", "structuredProperties"): _SWEEP | {"freshness"},
-    ("chart", "chartQuery"): frozenset({"metrics"}),
-}
 _EXAMPLES = 3
 
 
+@cache
 def effects_of(kind: str, aspect: str | None) -> frozenset[str]:
     """With no aspect, of an entity that appeared or was deleted."""
-    if kind not in WATCHED_ASPECTS:
+    change = kind, aspect or "status"
+    if change[1] not in WATCHED_ASPECTS.get(kind, ()):
         return frozenset()
-    if aspect is None:
-        return _EFFECTS.get((kind, "status"), _SWEEP)
-    return _EFFECTS.get((kind, aspect), _SWEEP if aspect in WATCHED_ASPECTS[kind] else frozenset())
+    return frozenset(name for name, each in all_detectors().items() if each.wakes_on.includes(change))
 
 
 @dataclass

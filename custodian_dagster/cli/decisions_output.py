@@ -7,7 +7,7 @@ from custodian_dagster.cli.deciding import looking, source_of
 from custodian_dagster.cli.terminal import heading, print_json, say, show_table
 from custodian_dagster.cli.views.sweep import extra_json, show_notices
 from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import DETECTOR
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.retirement import Lessons
 from custodian_dagster.model.text import byte_size, counted, moment
@@ -41,7 +41,7 @@ def list_snoozes(settings: Settings, as_json: bool) -> None:
 def list_decisions(settings: Settings, as_json: bool) -> None:
     with looking(settings) as run:
         review = Review(run)
-        estate, scores = review.estate, run_sweep(review.estate, review.run)
+        estate, scores = review.estate, DETECTOR.run(review.estate, review.run)
         staged = [row for row in scores.tables if row.urn in review.staged]
     kept = [each for each in review.decisions.standing if each.keeps(review.now) and estate.lineage.is_live(each.table)]
     kept.sort(key=lambda decision: (decision.until, decision.table))

@@ -7,13 +7,13 @@ import dagster as dg
 
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
-from custodian_dagster.defs.fan_out import fanned_out_asset, read_shards
+from custodian_dagster.defs.fan_out import fanned_out_asset
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.detector import Detector
 from custodian_dagster.detection.shards import Sharding
-from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
@@ -23,9 +23,8 @@ from custodian_dagster.reporting.headlines import findings_headline
 
 def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefinition:
     steps = DetectorSteps(wiring, detector)
-    sharding = detector.detect if isinstance(detector.detect, Sharding) else None
-    if sharding and wiring.fans_out:
-        return fanned_out_asset(steps, sharding)
+    if isinstance(detector.detect, Sharding):
+        return fanned_out_asset(steps, detector.detect)
 
     @wiring.asset(
         detector.asset,
@@ -38,13 +37,7 @@ def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefiniti
     )
     def detect(context: dg.AssetExecutionContext, estate: Estate, **results: Any) -> Iterator[Any]:
         with clear_failures():
-            run = steps.begin(context, results)
-            if sharding:
-                plan = sharding.plan(estate, run)
-                outcomes = read_shards(context, wiring, sharding, sharding.shards(plan))
-                verdict = steps.judge(lambda: sharding.conclude(plan, outcomes, estate, run), estate, run)
-            else:
-                verdict = steps.judge(lambda: detector.detect(estate, run), estate, run)
+            verdict = steps.judge(estate, steps.begin(context, results))
         yield dg.MaterializeResult(value=verdict.result, metadata=verdict.metadata, check_results=verdict.checks)
 
     return detect
@@ -64,7 +57,7 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             raise dg.Failure("No detector has a result for this day. Materialize one first, or run the daily job.")
         with clear_failures():
             run = context.resources.custodian.run(context)
-            found = narrate(collect_findings(judgements, estate, run.now), estate, run)
+            found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
         rows = [
             [each.severity, each.detector, entity_link(run.settings, each.title, each.urn), each.next_step]
             for each in found.rows

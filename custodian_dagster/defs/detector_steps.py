@@ -11,11 +11,10 @@ from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.defs.resources import Context
 from custodian_dagster.defs.summaries import check_result
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
-from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.detector import Detected, Detector
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.storage.lock import history_lock
 
 
 class Verdict(NamedTuple):
@@ -56,9 +55,10 @@ class DetectorSteps:
             compile_if_outdated(run.settings, run.progress)
         return replace(run, earlier={name: result for name, result in earlier.items() if result is not None})
 
-    def judge(self, detect: Callable[[], Any], estate: Estate, run: Run) -> Verdict:
-        with history_lock(run.settings, self.detector.name):
-            result = detect()
+    def judge(
+        self, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None
+    ) -> Verdict:
+        result = self.detector.run(estate, run, conclude)
         result = replace(result, judgement=replace(with_snoozes(result.judgement, estate, run), started_at=run.now))
         metadata = {**self._page._metadata(result, estate, run), "dagster/row_count": len(result.rows)}
         if run.is_scoped:

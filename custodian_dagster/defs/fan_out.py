@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -44,8 +45,12 @@ def fanned_out_asset(steps: DetectorSteps, sharding: AnySharding) -> dg.AssetsDe
     def fanned_out(**inputs: Any) -> Any:
         plan, shards = planning(**inputs)
         given = {name: inputs[name] for name in steps.inputs}
-        result, check = judging(plan=plan, outcomes=shards.map(reading).collect(), **given)
-        return {"result": result, steps.check_specs[0].get_python_identifier(): check}
+        judged = judging(plan=plan, outcomes=shards.map(reading).collect(), **given)
+        return (
+            {"result": judged[0], steps.check_specs[0].get_python_identifier(): judged[1]}
+            if steps.check_specs
+            else judged
+        )
 
     return fanned_out
 
@@ -96,10 +101,12 @@ def _reading_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
 
 
 def _judging_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
+    check = {"check": dg.Out(dg.Nothing)} if steps.check_specs else {}
+
     @dg.op(
         name=f"judge_{steps.detector.name}",
         ins={name: dg.In() for name in ("plan", "outcomes", *steps.inputs)},
-        out={"result": dg.Out(io_manager_key=IO_MANAGER), "check": dg.Out(dg.Nothing)},
+        out={"result": dg.Out(io_manager_key=IO_MANAGER), **check},
         required_resource_keys={RESOURCE},
     )
     def judge_shards(
@@ -111,7 +118,7 @@ def _judging_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
         in_order = [read[number] for number in range(len(sharding.shards(plan)))]
         with clear_failures():
             run = steps.begin(context, earlier)
-            verdict = steps.judge(lambda: sharding.conclude(plan, in_order, estate, run), estate, run)
+            verdict = steps.judge(estate, run, partial(sharding.conclude, plan, in_order))
         yield dg.Output(verdict.result, "result", metadata=verdict.metadata)
         yield from verdict.checks
 

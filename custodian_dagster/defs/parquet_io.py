@@ -7,6 +7,7 @@ import dagster as dg
 
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.resources import RESOURCE
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import file_exists
 from custodian_dagster.storage.layout import Results
@@ -60,8 +61,8 @@ class ParquetIOManager(dg.IOManager):
                 paths = [self._results.of_run(each, asset) for each in (run.run_id, run.parent_run_id) if each]
             if key in self._detectors:
                 # With no detector in this run, what the day already has is what was asked for.
-                running = self._running(step)
-                return self._load(paths, None) if key in running or not running else None
+                running, kinds = self._running(step), {each.asset: each.result for each in all_detectors().values()}
+                return self._load(paths, None, kinds[asset]) if key in running or not running else None
             if asset == Results.CENSUS and str(paths[0]) not in self._loaded and not file_exists(paths[0]):
                 paths = list(filter(None, [self._results.latest(asset)]))
             return self._load(paths, f"{asset} for {day}")
@@ -82,9 +83,9 @@ class ParquetIOManager(dg.IOManager):
         run_id, *rest = context.get_identifier()
         return self._results.of_run(run_id, ".".join(rest))
 
-    def _load(self, paths: list[Any], required_as: str | None) -> Any:
+    def _load(self, paths: list[Any], required_as: str | None, kind: type | None = None) -> Any:
         for path in paths:
-            if str(path) not in self._loaded and (result := load_result(path)) is not None:
+            if str(path) not in self._loaded and (result := load_result(path, kind)) is not None:
                 self._loaded[str(path)] = result
             if str(path) in self._loaded:
                 return self._loaded[str(path)]

@@ -1,12 +1,13 @@
 """The resource that gives each step its catalogue, state and run options."""
 
-import gc
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import open_catalog
@@ -19,49 +20,56 @@ from custodian_dagster.settings import Settings
 from custodian_dagster.storage.state import StateStore
 
 RESOURCE = "custodian"
-_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
-def _names(description: str) -> dg.Field:
-    return dg.Field([str], default_value=[], description=description)
+def _names(description: str) -> Any:
+    return Field(default=[], description=description)
+
+
+class CustodianResource(dg.ConfigurableResource["Steward"]):
+    """The catalogue, and Custodian's state."""
+
+    # Dependencies, since config would be stored and shown with the run, and the settings hold secrets.
+    settings: dg.ResourceDependency[Settings]
+    progress: dg.ResourceDependency[Any]
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Steward"]:
+        if context.log and self.settings.deployment_warnings:
+            context.log.warning(" ".join(self.settings.deployment_warnings))
+        options = self.model_dump(exclude={"settings", "progress"})
+        with closing(Steward(self.settings, options, self.progress)) as steward:
+            yield steward
+
+
+class CustodianRunResource(CustodianResource):
+    """The catalogue, Custodian's state, and the options of a run."""
+
+    # Any run config resets the fields that it leaves out to these defaults.
+    write: bool | None = Field(
+        default=None, description="Write to the catalogue; else only plan. By default as in the settings."
+    )
+    as_of: str = Field(
+        default="",
+        description="The time to judge, such as 2026-03-10T12:00Z. By default now, or the end of a past partition.",
+    )
+    use_llm: bool = Field(default=True, description="Let the configured model draft prose.")
+    platforms: list[str] = _names("Judge only tables on these platforms.")
+    domains: list[str] = _names("Judge only tables in these domains.")
+    envs: list[str] = _names("Judge only tables in these environments, such as PROD.")
+    names: list[str] = _names("Judge only tables whose name fits one of these globs.")
+    models: list[str] = _names("Judge only the inputs of these ML models.")
 
 
 def steward_resource(settings: Settings, progress: Progress, *, has_options: bool = True) -> dg.ResourceDefinition:
-    """The settings are held here and not in the run's config, where their secrets would be stored and shown."""
-    options = {
-        "write": dg.Field(bool, default_value=settings.write, description="Write to the catalogue; else only plan."),
-        "as_of": dg.Field(
-            str,
-            default_value="",
-            description="The time to judge, such as 2026-03-10T12:00Z. By default now, or the end of a past partition.",
-        ),
-        "use_llm": dg.Field(bool, default_value=True, description="Let the configured model draft prose."),
-        "platforms": _names("Judge only tables on these platforms."),
-        "domains": _names("Judge only tables in these domains."),
-        "envs": _names("Judge only tables in these environments, such as PROD."),
-        "names": _names("Judge only tables whose name fits one of these globs."),
-        "models": _names("Judge only the inputs of these ML models."),
+    held: dict[str, Any] = {
+        "settings": dg.ResourceDefinition.hardcoded_resource(settings),
+        "progress": dg.ResourceDefinition.hardcoded_resource(progress),
     }
-
-    defaults = {name: field.default_value for name, field in options.items()}
-
-    @dg.resource(config_schema=options if has_options else {}, description="The catalogue, and Custodian's state.")
-    def steward(context: dg.InitResourceContext) -> Iterator[Steward]:
-        if context.log and settings.deployment_warnings:
-            context.log.warning(" ".join(settings.deployment_warnings))
-        resource = Steward(settings, defaults | context.resource_config, progress)
-        thresholds = gc.get_threshold()
-        # A census is millions of objects with no cycles, which the collector would otherwise search again and again.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *thresholds[1:])
-        try:
-            yield resource
-        finally:
-            gc.set_threshold(*thresholds)
-            resource.close()
-
-    return steward
+    resource = CustodianRunResource(**held, write=settings.write) if has_options else CustodianResource(**held)
+    return resource.get_resource_definition()
 
 
 def scope_of(options: dict[str, Any]) -> Scope:
@@ -93,14 +101,14 @@ class Steward:
             state=self.state,
             as_of=self._as_of(context, now),
             now=now,
-            write=self._options["write"],
+            write=self.settings.write if self._options.get("write") is None else self._options["write"],
             scope=self.scope,
-            use_llm=self._options["use_llm"],
+            use_llm=self._options.get("use_llm", True),
             progress=self._progress,
         )
 
     def _as_of(self, context: Context, now: datetime) -> datetime:
-        given = parse_as_of(self._options["as_of"], now) if self._options["as_of"] else None
+        given = parse_as_of(self._options["as_of"], now) if self._options.get("as_of") else None
         if not context.has_partition_key:
             return given or now
         start = datetime.fromisoformat(context.partition_key).replace(tzinfo=UTC)

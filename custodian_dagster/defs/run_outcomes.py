@@ -13,7 +13,7 @@ from custodian_dagster.defs.parquet_io import STORED_AT
 from custodian_dagster.defs.resources import RESOURCE, scope_of
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
 from custodian_dagster.detection.collect import collect_findings
-from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
@@ -77,7 +77,7 @@ def read_outcome(
             each for each in findings.judgements if not why_behind(state, each.detector, each.as_of, _END_OF_TIME)
         )
         findings = replace(findings, judgements=tuple(current))
-    receipts: Receipts = (_load(paths.get(WRITEBACK)) if is_intact else None) or Receipts()
+    receipts: Receipts = (_load(paths.get(WRITEBACK), Receipts) if is_intact else None) or Receipts()
     scoped = bool(scope_of(run_options(run)))
     return RunOutcome(
         run_id=run.run_id,
@@ -103,17 +103,17 @@ def _stored_paths(events: Sequence[dg.DagsterEvent]) -> Iterator[tuple[dg.AssetK
                 yield made.asset_key, str(path.value)
 
 
-def _load(path: str | None) -> Any:
+def _load(path: str | None, kind: type) -> Any:
     """A result that is damaged must not keep the run's checks and failure from being told."""
     try:
-        return load_result(location(path)) if path else None
+        return load_result(location(path), kind) if path else None
     except StorageError:
         return None
 
 
 def _latest_census(settings: Settings) -> Estate | None:
     path = Results(settings.storage_url).latest(CENSUS)
-    estate: Estate | None = _load(str(path) if path else None)
+    estate: Estate | None = _load(str(path) if path else None, Estate)
     return estate
 
 
@@ -122,13 +122,13 @@ def _findings(settings: Settings, paths: Mapping[str, str], began: datetime) -> 
 
     A run may fail before it has one, and a later run may replace it. Its detectors' files then serve, if they stand.
     """
-    stored: Findings | None = _load(paths.get(FINDINGS))
+    stored: Findings | None = _load(paths.get(FINDINGS), Findings)
     if stored and stored.started_at == began:
         return stored, True
-    results = (_load(paths.get(detector.asset)) for detector in all_detectors().values())
+    results = (_load(paths.get(detector.asset), detector.result) for detector in all_detectors().values())
     own = tuple(result.judgement for result in results if result and result.judgement.started_at == began)
     estate = _latest_census(settings) if own else None
-    return collect_findings(own, estate, began) if estate else Findings(own, began), False
+    return collect_findings(own, estate, began, ownership()) if estate else Findings(own, began), False
 
 
 def _checks(events: Sequence[dg.DagsterEvent], owns: Callable[[dg.AssetKey], bool]) -> Iterator[CheckOutcome]:

@@ -55,11 +55,6 @@ class Wiring:
     def _chosen_executor(self) -> dg.ExecutorDefinition:
         return chosen_executor(self.settings.deployment)
 
-    @property
-    def fans_out(self) -> bool:
-        """Whether shards are steps of their own. Each costs time, for nothing where there is no table to read."""
-        return not self.by_command and bool(self.settings.warehouses or self.settings.drift)
-
     @cached_property
     def partitions(self) -> dg.DailyPartitionsDefinition:
         start = min(self.settings.history_start, datetime.now(UTC).date())

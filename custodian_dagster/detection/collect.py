@@ -1,35 +1,52 @@
 """Gathering a run's judgements for the write path."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Judgement, Mark
-from custodian_dagster.model.labels import OWNED, Owned, Tag, is_own
+from custodian_dagster.model.labels import INCIDENT_IMPACTED, Owned, is_own
 
 
-def collect_findings(judgements: Iterable[Judgement], estate: Estate, started_at: datetime) -> Findings:
-    whole = tuple(_with_clearing_marks(judgement, estate) for judgement in judgements)
-    tagged = tuple(entity.urn for entity in estate.rows if Tag.INCIDENT_IMPACTED in entity.tags)
+def collect_findings(
+    judgements: Iterable[Judgement], estate: Estate, started_at: datetime, owned: Mapping[str, Owned]
+) -> Findings:
+    whole = tuple(
+        _with_clearing_marks(judgement, estate, owned.get(judgement.detector, Owned())) for judgement in judgements
+    )
+    tagged = tuple(entity.urn for entity in estate.rows if INCIDENT_IMPACTED in entity.tags)
     mentioned = {*tagged, *(urn for judgement in whole for urn in _mentioned(judgement))}
     names = {urn: estate.label(urn) for urn in mentioned if urn in estate.entities}
     names.update((term.urn, term.name) for judgement in whole for term in judgement.terms)
-    return Findings(whole, started_at, names, tagged)
+    return Findings(whole, started_at, names, tagged, owned)
 
 
-def _with_clearing_marks(judgement: Judgement, estate: Estate) -> Judgement:
+def _with_clearing_marks(judgement: Judgement, estate: Estate, owned: Owned) -> Judgement:
     """Adds an empty mark wherever the detector's labels are found and no longer wanted.
 
     The planner then need not read every judged entity again, only the marked ones.
     """
-    if not (owned := OWNED.get(judgement.detector)):
+    _refuse_undeclared(judgement, owned)
+    if not (owned.tags or owned.properties or owned.terms):
         return judgement
     marked = {mark.urn for mark in judgement.marks}
     judged = (estate.entities.get(urn) for urn in judgement.judged - marked)
     clearing = sorted(entity.urn for entity in judged if entity and _carries(entity, owned))
     return replace(judgement, marks=(*judgement.marks, *map(Mark, clearing)))
+
+
+def _refuse_undeclared(judgement: Judgement, owned: Owned) -> None:
+    """What a detector does not declare could be written, but would never be removed."""
+    undeclared = {tag for mark in judgement.marks for tag in mark.tags if tag not in owned.tags}
+    undeclared.update(urn for mark in judgement.marks for urn in mark.properties if urn not in owned.properties)
+    if not owned.terms and any(mark.terms for mark in judgement.marks):
+        undeclared.add("terms")
+    if not owned.assertions and judgement.assertions:
+        undeclared.add("assertions")
+    if undeclared:
+        raise ValueError(f"{judgement.detector} writes {', '.join(sorted(undeclared))}. Declare that in its `owns`.")
 
 
 def _carries(entity: Entity, owned: Owned) -> bool:

@@ -1,15 +1,20 @@
 """All that the rest of Custodian needs to know about a detector."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from custodian_dagster.detection.run import Run
+from custodian_dagster.model.acceptance import Acceptance, Taken
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.findings import Judgement
+from custodian_dagster.model.findings import Finding, Judgement
+from custodian_dagster.model.investigation import AllClear
+from custodian_dagster.model.labels import Owned
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
+from custodian_dagster.storage.lock import history_lock
 from custodian_dagster.storage.results import load_result
+from custodian_dagster.storage.state import StateStore
 
 
 class DetectorResult(Protocol):
@@ -26,6 +31,40 @@ class DetectorResult(Protocol):
 
 
 Result = TypeVar("Result", bound=DetectorResult)
+
+
+FindingKind = Literal["problem", "proposal", "dispute"]
+
+
+@dataclass(frozen=True)
+class Detected(Generic[Result]):
+    result: Result
+    keep: Mapping[str, object] = field(default_factory=dict)
+    """State to store, by key. A dry run may set a first baseline here, and never moves one."""
+
+
+@dataclass(frozen=True)
+class Wakes:
+    """Which changes in the catalogue are worth a run of a detector."""
+
+    aspects: frozenset[tuple[str, str]] = frozenset()
+    """Entity types with an aspect. `status` stands also for an entity that appears or is deleted."""
+    on_all_but: frozenset[tuple[str, str]] | None = None
+    """For a detector that rests on the whole census, the few aspects that it does not."""
+    on_gap: bool = False
+    """Whether to run it when changes may have been missed."""
+    applies: Callable[[Settings], bool] = lambda settings: True
+
+    def includes(self, change: tuple[str, str]) -> bool:
+        return change in self.aspects or (self.on_all_but is not None and change not in self.on_all_but)
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What an investigation may take from the detector's latest result."""
+
+    findings: Iterable[Finding]
+    all_clears: Iterable[AllClear] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +84,8 @@ class Detector(Generic[Result]):
     asset: str
     description: str
     result: type[Result]
-    detect: Callable[[Estate, Run], Result]
+    detect: Callable[[Estate, Run], Detected[Result]]
+    """It writes nothing. A `Sharding` reads its warehouses in parallel."""
 
     after: tuple[str, ...] = ()
     """Detectors that go first, when they are in the same run. Their results are in `Run.earlier`."""
@@ -54,7 +94,29 @@ class Detector(Generic[Result]):
     needs_catalog: Callable[[Settings], bool] = lambda settings: True
     """False where the settings name its whole input, so that an empty catalogue is no error."""
 
+    owns: Owned = field(default_factory=Owned)
+    wakes_on: Wakes = Wakes()
+    accept: Callable[[Acceptance, Estate, Run], Taken | None] | None = None
+    """Its part of `custodian accept`. None when the request is not meant for it."""
+    clues: Callable[[Result], Clues] | None = None
+    kind_of: Callable[[Finding], FindingKind] = lambda finding: "problem"
+    """Digests sort by it, and a proposal to retire a table gets a caution where others get an explanation."""
+    facts_for_llm: Callable[[Finding], Sequence[tuple[str, str]]] = lambda finding: ()
+    """The facts that hold no value of the data, and so may go to a language model."""
+
+    def run(self, estate: Estate, run: Run, detect: Callable[[Estate, Run], Detected[Result]] | None = None) -> Result:
+        """Detects, or concludes with `detect`, and keeps the state under the lock that covered its reading."""
+        with history_lock(run.settings, self.name):
+            detected = (detect or self.detect)(estate, run)
+            keep_state(run.state, detected.keep)
+        return detected.result
+
     def latest(self, settings: Settings) -> Result | None:
         """The last stored result that covers every table."""
         path = Results(settings.storage_url).latest(self.asset)
         return load_result(path, self.result) if path else None
+
+
+def keep_state(state: StateStore, keep: Mapping[str, object]) -> None:
+    for key, value in keep.items():
+        state.write(key, value)

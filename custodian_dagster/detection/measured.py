@@ -11,12 +11,11 @@ _Measurements = dict[str, tuple[datetime, datetime]]
 _TRUSTED_FOR = timedelta(days=3)
 
 
-def remember_newest_rows(state: StateStore, newest: Mapping[str, datetime], as_of: datetime) -> None:
-    """Keeps, by dataset urn, the time of the newest row measured in the data. An older measurement changes nothing."""
+def with_newest_rows(state: StateStore, newest: Mapping[str, datetime], as_of: datetime) -> dict[str, object]:
+    """The state to keep: by urn, the time of the newest row in the data. An older measurement changes nothing."""
     known: _Measurements = state.read(_KEY, _Measurements) or {}
     fresh = {urn: (as_of, time) for urn, time in newest.items() if urn not in known or known[urn][0] <= as_of}
-    if fresh:
-        state.write(_KEY, known | fresh)
+    return {_KEY: known | fresh} if fresh else {}
 
 
 def newest_rows(state: StateStore, as_of: datetime) -> dict[str, datetime]:

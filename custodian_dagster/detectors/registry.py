@@ -4,8 +4,11 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from custodian_dagster.model.findings import Finding
+from custodian_dagster.model.labels import Owned
+
 if TYPE_CHECKING:
-    from custodian_dagster.detection.detector import Detector
+    from custodian_dagster.detection.detector import Detector, FindingKind
 
 DETECTORS = (
     "sweep",
@@ -20,3 +23,11 @@ DETECTORS = (
 @cache
 def all_detectors() -> "dict[str, Detector[Any]]":
     return {name: import_module(f"{__package__}.{name}.detector").DETECTOR for name in DETECTORS}
+
+
+def ownership() -> dict[str, Owned]:
+    return {name: detector.owns for name, detector in all_detectors().items()}
+
+
+def kind_of(finding: Finding) -> "FindingKind":
+    return all_detectors()[finding.detector].kind_of(finding)

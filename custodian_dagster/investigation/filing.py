@@ -8,6 +8,7 @@ from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.investigation.casebook import FAMILY, Case, Casebook
 from custodian_dagster.investigation.inquiry import find_target, investigate
 from custodian_dagster.investigation.post_mortem import OPEN, post_mortem, title_of
@@ -133,7 +134,7 @@ def _write(
         documents=documents,
         records=(book.record(case, estate.label(case.target)),),
     )
-    findings = collect_findings([judgement], estate, now)
+    findings = collect_findings([judgement], estate, now, ownership())
     if run.write:
         return write_findings(findings, catalog, run.state, run.settings)
     return preview(plan_writes(findings, run.catalog, run.state, run.settings.daily_limits, now))

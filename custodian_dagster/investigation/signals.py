@@ -1,11 +1,9 @@
 """Evidence that machines and responders left: incidents, Custodian's measurements, assertions and job runs."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 from custodian_dagster.catalog.protocol import Json
-from custodian_dagster.detectors.freshness.model.verdicts import State
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.investigation.evidence import RUN, Evidence
 from custodian_dagster.investigation.rules.notes.reading import first_line
 from custodian_dagster.investigation.writings import notes_in
@@ -17,11 +15,8 @@ from custodian_dagster.model.passages import Passage
 from custodian_dagster.model.text import counted, moment
 from custodian_dagster.model.times import from_millis
 from custodian_dagster.model.urns import split_field_urn
-from custodian_dagster.storage.layout import Results
-from custodian_dagster.storage.results import load_result
 
 _INCIDENT, _MEASURED, _FAILED_RUN, _FAILED_ASSERTION, _ONLY_A_WARNING = 70, 65, 65, 55, 35
-_MEASURING_ASSETS = {"freshness": "freshness_measurements", "schema": "schema_changes", "drift": "drift_statistics"}
 _TOPICS = {"FRESHNESS": (Topic.HALTED,), "VOLUME": (Topic.MISSING,), "DATA_SCHEMA": (Topic.CHANGED,)}
 # The other types say that something happened to the asset itself, not just that its data looks wrong.
 _SYMPTOM_TYPES = ("FRESHNESS", "VOLUME", "FIELD", "SQL", "CUSTOM")
@@ -40,19 +35,21 @@ def read_incidents_and_measurements(evidence: Evidence) -> None:
     for urn, info in incidents.items():
         _read_incident(evidence, urn, info)
     evidence.checked.append(counted(len(incidents), "incident"))
-    results = Results(evidence.run.settings.storage_url)
     measured = []
-    for detector, asset in _MEASURING_ASSETS.items():
-        result = (path := results.latest(asset)) and load_result(path)
-        if result and evidence.is_recent(result.judgement.as_of):
-            measured.append(detector)
+    for name, detector in all_detectors().items():
+        if (
+            detector.clues
+            and (result := detector.latest(evidence.run.settings))
+            and evidence.is_recent(result.judgement.as_of)
+        ):
+            measured.append(name)
+            clues = detector.clues(result)
             # An incident, open or resolved by a person, is the later word on its finding.
-            found = [each for each in result.judgement.findings if each.incident_urn not in incidents]
+            found = [each for each in clues.findings if each.incident_urn not in incidents]
             evidence.clues += [
                 _finding_clue(each) for each in found if each.urn in evidence.hops and each.incident_type
             ]
-            if detector == "freshness":
-                evidence.all_clears += _measured_fresh(evidence, result.rows)
+            evidence.all_clears += [each for each in clues.all_clears if each.urn in evidence.hops]
     if measured:
         evidence.checked.append(f"Custodian's latest measurements of {', '.join(measured)}")
 
@@ -98,12 +95,6 @@ def _finding_clue(finding: Finding) -> Clue:
         topics=_TOPICS.get(finding.incident_type or "", ()),
         is_symptom=finding.incident_type in _SYMPTOM_TYPES,
     )
-
-
-def _measured_fresh(evidence: Evidence, rows: Any) -> Iterator[AllClear]:
-    for row in rows:
-        if row.urn in evidence.hops and row.state is State.FRESH:
-            yield AllClear(row.urn, "Custodian last measured it fresh", row.newest)
 
 
 def read_assertions(evidence: Evidence) -> None:

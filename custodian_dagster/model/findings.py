@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
-from custodian_dagster.model.labels import Property, Tag, own_urn
+from custodian_dagster.model.labels import Owned, own_urn
 from custodian_dagster.model.urns import digest, short_name
 
 
@@ -52,6 +52,10 @@ class Finding:
     narrative: str = ""
     """A model's prose, added later. It decides nothing."""
     snoozed_until: datetime | None = None
+    short_title: str = ""
+    """The title without what it feeds, where it names that."""
+    obstacle: str = ""
+    """For a finding that nothing could be measured, why not. Detectors that meet the same one report it once."""
 
     @property
     def evidence_key(self) -> str:
@@ -67,8 +71,8 @@ class Mark:
     """All the labels that one detector wants on one entity. Those of its labels that are not named come off."""
 
     urn: str
-    tags: tuple[Tag, ...] = ()
-    properties: Mapping[Property, str | float] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    properties: Mapping[str, str | float] = field(default_factory=dict)
     terms: tuple[str, ...] = ()
     keep_values: bool = False
     """Leave property values that are already there, unless the tags change. For evidence that moves every day."""
@@ -178,6 +182,8 @@ class Findings:
     """What to call each urn that a finding, a mark or an assertion mentions."""
     impact_tagged: tuple[str, ...] = ()
     """What carried `incident_impacted` in the census."""
+    owned: Mapping[str, Owned] = field(default_factory=dict)
+    """What each detector may write."""
 
     def name(self, urn: str) -> str:
         return self.names.get(urn) or short_name(urn)

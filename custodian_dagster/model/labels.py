@@ -1,7 +1,7 @@
-"""The names of what Custodian writes into DataHub, and which detector looks after each."""
+"""The names of what Custodian writes into DataHub, and how a detector declares its own."""
 
-from enum import StrEnum
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from custodian_dagster.model.urns import digest
 
@@ -11,36 +11,41 @@ SOURCE = "urn:li:dataPlatform:custodian"
 
 
 KEEP_TAG = "urn:li:tag:custodian.keep"
+INCIDENT_IMPACTED = "urn:li:tag:custodian.incident_impacted"
+AMBER, RED, GREY, GREEN = "#d97706", "#dc2626", "#6b7280", "#16a34a"
 
 
-class Tag(StrEnum):
-    DEPRECATION_CANDIDATE = "urn:li:tag:custodian.deprecation_candidate"
-    STALE = "urn:li:tag:custodian.stale"
-    STALE_UPSTREAM = "urn:li:tag:custodian.stale_upstream"
-    UNMEASURED = "urn:li:tag:custodian.unmeasured"
-    INCIDENT_IMPACTED = "urn:li:tag:custodian.incident_impacted"
-    METRIC_CANONICAL = "urn:li:tag:custodian.metric_canonical"
-    METRIC_NONCONFORMING = "urn:li:tag:custodian.metric_nonconforming"
+@dataclass(frozen=True)
+class TagText:
+    colour: str
+    description: str
 
 
-class Property(StrEnum):
-    DEADNESS_SCORE = "urn:li:structuredProperty:custodian.deadness_score"
-    REASON = "urn:li:structuredProperty:custodian.reason"
-    FRESHNESS_EVIDENCE = "urn:li:structuredProperty:custodian.freshness_evidence"
-    CANONICAL_SQL = "urn:li:structuredProperty:custodian.canonical_sql"
+@dataclass(frozen=True)
+class PropertyText:
+    title: str
+    value_type: str
+    description: str
+    holders: tuple[str, ...] = ("dataset",)
 
 
-class Owned(NamedTuple):
-    tags: tuple[Tag, ...] = ()
-    properties: tuple[Property, ...] = ()
+@dataclass(frozen=True)
+class Owned:
+    """What one detector may write, and so what is removed again when it is no longer wanted, or by `purge`."""
+
+    tags: Mapping[str, TagText] = field(default_factory=dict)
+    properties: Mapping[str, PropertyText] = field(default_factory=dict)
     terms: bool = False
+    assertions: bool = False
+    summaries: tuple[str, ...] = ()
+    """The families of its documents that describe the present, and that `purge` therefore withdraws."""
+    offered: Mapping[str, TagText] = field(default_factory=dict)
+    """Tags that are defined along with its own, for people to attach."""
+    witnesses: Mapping[str, str] = field(default_factory=dict)
+    """By tag, a property whose presence shows that we attached the tag, even when the local state is lost."""
 
 
-OWNED = {
-    "sweep": Owned((Tag.DEPRECATION_CANDIDATE,), (Property.DEADNESS_SCORE, Property.REASON)),
-    "freshness": Owned((Tag.STALE, Tag.STALE_UPSTREAM, Tag.UNMEASURED), (Property.FRESHNESS_EVIDENCE,)),
-    "metrics": Owned((Tag.METRIC_CANONICAL, Tag.METRIC_NONCONFORMING), (Property.CANONICAL_SQL,), terms=True),
-}
+IMPACT = Owned({INCIDENT_IMPACTED: TagText(RED, "It depends on something that has an open incident.")})
 
 
 def own_prefix(entity_type: str, family: str = "") -> str:

@@ -1,8 +1,10 @@
 """Adding a language model's prose to a run's findings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import all_detectors, kind_of
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Findings
 from custodian_dagster.model.text import shorten
@@ -16,8 +18,6 @@ _AFFECTED_SHOWN = 10
 _ANSWER = ' Answer with JSON only: {"text": "…"}.'
 _INCIDENT = "In two or three sentences, tell this table's owner what is wrong and what depends on it."
 _METRIC = "In two or three sentences, tell an analyst how this SQL differs from the agreed metric, and why it matters."
-# Drift facts name category labels and bucket edges, and a metric's other facts give totals from the warehouse.
-_FACTS_SENT_WHOLE = ("freshness", "schema")
 
 
 def llm_client(run: Run) -> LlmClient | None:
@@ -32,11 +32,11 @@ def narrate(findings: Findings, estate: Estate, run: Run) -> Findings:
     """
     client = llm_client(run)
     prose = _draft_all(findings, run, client)
-    staged = [found.urn for found in findings.rows if found.detector == "sweep" and found.urn]
+    staged = [found.urn for found in findings.rows if kind_of(found) == "proposal" and found.urn]
     cautions = find_cautions(staged, estate, run, client) if staged else {}
 
     def told(found: Finding) -> Finding:
-        text = cautions.get(found.urn or "") if found.detector == "sweep" else prose.get(found.incident_urn)
+        text = cautions.get(found.urn or "") if kind_of(found) == "proposal" else prose.get(found.incident_urn)
         return replace(found, narrative=str(text)) if text else found
 
     judgements = [replace(each, findings=tuple(map(told, each.findings))) for each in findings.judgements]
@@ -47,7 +47,9 @@ def narrate(findings: Findings, estate: Estate, run: Run) -> Findings:
 
 def _draft_all(findings: Findings, run: Run, client: LlmClient | None) -> dict[str, str]:
     """The most severe come first, in case the budget runs out."""
-    wanted = [found for found in findings.rows if found.incident_type or _differences(found)]
+    wanted = [
+        found for found in findings.rows if found.incident_type or (kind_of(found) == "dispute" and _shareable(found))
+    ]
     if not wanted:
         return {}
     cache, prose = AnswerCache(run.state, "findings"), {}
@@ -75,19 +77,16 @@ def _is_current(found: Finding, findings: Findings, run: Run) -> bool:
     return why_behind(run.state, found.detector, judgement.as_of, run.now) is None
 
 
-def _differences(found: Finding) -> list[tuple[str, str]]:
-    """A metric's differences in SQL, whose labels are the patterns that its title lists."""
-    patterns = found.title.rpartition("(")[2].rstrip(")").lower().replace("_", " ").split(", ")
-    return [(label, text) for label, text in found.facts if found.detector == "metrics" and label.lower() in patterns]
+def _shareable(found: Finding) -> Sequence[tuple[str, str]]:
+    return all_detectors()[found.detector].facts_for_llm(found)
 
 
 def _facts(found: Finding, findings: Findings) -> str:
-    facts = found.facts if found.detector in _FACTS_SENT_WHOLE else _differences(found)
     return as_json(
         {
             "kind": found.detector,
             "finding": found.title,
-            "facts": [f"{label}: {shorten(text, 600)}" for label, text in facts],
+            "facts": [f"{label}: {shorten(text, 600)}" for label, text in _shareable(found)],
             "affected": [findings.name(urn) for urn in found.affected[:_AFFECTED_SHOWN]],
             "affected_in_all": len(found.affected),
         }

@@ -8,11 +8,11 @@ from custodian_dagster.catalog.protocol import Catalog, StoredEntity
 from custodian_dagster.catalog.registry import types_holding
 from custodian_dagster.catalog.scan import scan
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detectors.registry import DETECTORS
+from custodian_dagster.detectors.registry import DETECTORS, ownership
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
 from custodian_dagster.detectors.sweep.model.ledger import Ledger
 from custodian_dagster.model.findings import Findings, Record
-from custodian_dagster.model.labels import Property, Tag
+from custodian_dagster.model.labels import IMPACT
 from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import dataset_key, entity_type, short_name
 from custodian_dagster.model.writes import Action, Stage
@@ -29,8 +29,10 @@ _STAYS = (
     "People's metadata and decisions, approved deprecations, post-mortems, the record of last reads, "
     "and the definitions of tags, properties and terms stay."
 )
-_TAGS, _PROPERTIES = frozenset(Tag), frozenset(Property)
-_WITHDRAWN_FAMILIES = ("sweep", "overflow")
+_OWNED = (IMPACT, *ownership().values())
+_TAGS = frozenset(tag for each in _OWNED for tag in each.tags)
+_PROPERTIES = frozenset(urn for each in _OWNED for urn in each.properties)
+_WITHDRAWN_FAMILIES = (*(family for each in _OWNED for family in each.summaries), "overflow")
 
 
 def preview_purge(run: Run) -> Decided:
@@ -50,7 +52,7 @@ def purge(run: Run, catalog: Catalog) -> Decided:
 
 def _plan(run: Run) -> tuple[Draft, str]:
     now = datetime.now(UTC)
-    draft = Draft.begin(run.catalog, run.state, Findings((), now), now)
+    draft = Draft.begin(run.catalog, run.state, Findings((), now, owned=ownership()), now)
     gaps = _plan_labels(draft, run)
     _plan_incidents(draft)
     for urn, entity in _own(draft, "assertion", ["assertionInfo"]).items():

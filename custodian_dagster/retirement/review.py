@@ -7,17 +7,20 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.detection.detector import keep_state
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.detectors.sweep.detector import NAME, judge_tables
 from custodian_dagster.detectors.sweep.findings.summary import summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions, undeprecated
+from custodian_dagster.detectors.sweep.measure.history import to_keep
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
 from custodian_dagster.detectors.sweep.model.deadness import Deadness
+from custodian_dagster.detectors.sweep.model.labels import DEPRECATION_CANDIDATE, OWNS
 from custodian_dagster.detectors.sweep.model.ledger import Ledger
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.findings import Findings, Mark
-from custodian_dagster.model.labels import OWNED, Tag
 from custodian_dagster.model.retirement import Decision
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.settings_base import parse_duration
@@ -103,22 +106,26 @@ class Review:
         """Today's verdicts. A table under an approval of ours is judged as if it were not deprecated."""
         urns = frozenset(tables)
         estate = undeprecated(self.estate, self.decisions.approvals(self.estate, urns))
-        return {row.urn: row for row in judge_tables(estate, self.run, urns, self.ledger)[0]}
+        rows, history = judge_tables(estate, self.run, urns, self.ledger)
+        keep_state(self.run.state, to_keep(history))
+        return {row.urn: row for row in rows}
 
     @cached_property
     def staged(self) -> set[str]:
         """The tables that a sweep staged. Their tag only mirrors that: anyone can add it, and ingestion wipes it."""
         urns = set(self.ledger.staged)
         if not self.run.records.in_catalog:
-            tagged = [entity.urn for entity in self.estate.datasets if Tag.DEPRECATION_CANDIDATE in entity.tags]
+            tagged = [entity.urn for entity in self.estate.datasets if DEPRECATION_CANDIDATE in entity.tags]
             for urn, stored in self.run.catalog.get(tagged, [TAGS]).items():
-                if Tag.DEPRECATION_CANDIDATE in entry_keys(TAGS, stored.aspects.get(TAGS), ours=True):
+                if DEPRECATION_CANDIDATE in entry_keys(TAGS, stored.aspects.get(TAGS), ours=True):
                     urns.add(urn)
         return {self.estate.lineage.primary(urn) for urn in urns if self.estate.lineage.is_live(urn)}
 
     def draft(self, tables: Iterable[str]) -> Draft:
         names = {each.urn: self.estate.label(each.urn) for table in tables for each in self.estate.table(table)}
-        draft = Draft.begin(self.run.catalog, self.run.state, Findings((), self.now, names), self.now)
+        draft = Draft.begin(
+            self.run.catalog, self.run.state, Findings((), self.now, names, owned=ownership()), self.now
+        )
         return replace(draft, detector=NAME)
 
     def is_still_marked(self, table: str) -> bool:
@@ -132,7 +139,7 @@ class Review:
 
     def plan_unstaging(self, draft: Draft, tables: Iterable[str]) -> None:
         urns = dict.fromkeys(urn for table in tables for urn in self.estate.lineage.siblings(table))
-        plan_marks(draft, [Mark(urn) for urn in urns], OWNED[NAME])
+        plan_marks(draft, [Mark(urn) for urn in urns], OWNS)
         ledger = replace(self.ledger, staged={urn: each for urn, each in self.ledger.staged.items() if urn not in urns})
         if ledger != self.ledger:
             plan_records(draft, ledger_records(ledger, draft.records), Stage.BOOKKEEPING)

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 from custodian_dagster.catalog.protocol import ABSENT, CatalogReader, Json, StoredEntity
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.model.findings import Findings
+from custodian_dagster.model.labels import Owned
 from custodian_dagster.model.writes import Action, Change, IncidentState, LocalRecord, Stage
+from custodian_dagster.moves import as_released
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.attached_labels import read_attached
 
@@ -35,6 +38,11 @@ class Draft:
     @classmethod
     def begin(cls, catalog: CatalogReader, state: StateStore, findings: Findings, now: datetime) -> Self:
         return cls(catalog, RecordBook(catalog, state), findings, now, attached=read_attached(state))
+
+    @cached_property
+    def owned(self) -> Mapping[str, Owned]:
+        """By detector. Findings that the first release stored, or that a program of its time builds, do not say."""
+        return self.findings.owned or as_released("model.labels:OWNED")
 
     def read(self, urns: Iterable[str], aspects: Sequence[str], *, stamps: bool = False) -> dict[str, StoredEntity]:
         wanted = list(dict.fromkeys(urns))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from custodian_dagster.catalog.registry import ASSET_TYPES
 from custodian_dagster.model.findings import Mark, Record
-from custodian_dagster.model.labels import Owned, Tag
+from custodian_dagster.model.labels import IMPACT, INCIDENT_IMPACTED
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import entity_type
 from custodian_dagster.model.writes import Stage
@@ -41,10 +41,8 @@ def plan_impacts(draft: Draft, impacts: Mapping[str, Iterable[str]], daily_limit
     held = {urn for hold in holds.values() for urn in hold}
     judged = {urn for cause in impacts for urn in holds[cause]}
     marks = [
-        Mark(urn, (Tag.INCIDENT_IMPACTED,) if urn in held else ())
-        for urn in touched
-        if urn in judged or urn not in held
+        Mark(urn, (INCIDENT_IMPACTED,) if urn in held else ()) for urn in touched if urn in judged or urn not in held
     ]
-    plan_marks(draft, marks, Owned((Tag.INCIDENT_IMPACTED,)))
+    plan_marks(draft, marks, IMPACT)
     plan_records(draft, records, Stage.DECISIONS)
     return list(waiting)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from custodian_dagster.catalog.protocol import Json, StoredEntity
 from custodian_dagster.model.findings import Mark
-from custodian_dagster.model.labels import KEEP_TAG, Owned, Property, Tag, own_prefix
+from custodian_dagster.model.labels import IMPACT, Owned, PropertyText, TagText, own_prefix
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.model.urns import entity_type, short_name
 from custodian_dagster.model.writes import Action, Stage
@@ -21,23 +21,6 @@ from custodian_dagster.writeback.entries import (
 
 # Longer values are refused, or on older servers stored and never indexed.
 _MAX_VALUE_BYTES = 32_000
-_AMBER, _RED, _GREY, _GREEN = "#d97706", "#dc2626", "#6b7280", "#16a34a"
-_TAGS: dict[str, tuple[str, str]] = {
-    Tag.DEPRECATION_CANDIDATE: (_AMBER, "Looks unused, and waits for a person to approve or reject its retirement."),
-    Tag.STALE: (_RED, "Its data is older than was promised."),
-    Tag.STALE_UPSTREAM: (_AMBER, "Its data is older than was promised, because a table upstream is stale."),
-    Tag.UNMEASURED: (_GREY, "It has a freshness promise that could not be checked."),
-    Tag.INCIDENT_IMPACTED: (_RED, "It depends on something that has an open incident."),
-    Tag.METRIC_CANONICAL: (_GREEN, "It holds the agreed definition of a metric."),
-    Tag.METRIC_NONCONFORMING: (_AMBER, "It computes a metric differently from the agreed definition."),
-    KEEP_TAG: (_GREEN, "Add this to a table, and Custodian will never propose to retire it."),
-}
-_PROPERTIES: dict[str, tuple[str, str, str]] = {
-    Property.DEADNESS_SCORE: ("Deadness score", "number", "From 0 to 1: how much suggests that nobody needs it."),
-    Property.REASON: ("Why it looks unused", "string", "The evidence for proposing its retirement."),
-    Property.FRESHNESS_EVIDENCE: ("Freshness evidence", "string", "The promise beside the measurement."),
-    Property.CANONICAL_SQL: ("Canonical SQL", "string", "The agreed SQL of a metric."),
-}
 
 
 def plan_marks(draft: Draft, marks: Sequence[Mark], owned: Owned) -> None:
@@ -79,9 +62,10 @@ def _plan_entries(
 def own_labels(draft: Draft, entity: StoredEntity, aspect: str) -> dict[str, str | None]:
     """The entries of a shared list that we may remove, each with the value that its removal takes."""
     value, attached = aspect_of(entity, aspect), set(draft.attached.get(entity.urn, ()))
-    # The score shows that we staged the table, even when the local state is lost.
-    if Property.DEADNESS_SCORE in entry_keys(PROPERTIES, aspect_of(entity, PROPERTIES)):
-        attached.add(Tag.DEPRECATION_CANDIDATE)
+    properties = entry_keys(PROPERTIES, aspect_of(entity, PROPERTIES))
+    attached.update(
+        tag for each in draft.owned.values() for tag, witness in each.witnesses.items() if witness in properties
+    )
     stripped: dict[str, str | None] = {key: UNSIGNED for key in unsigned_keys(aspect, value) if key in attached}
     # Beside a signed entry of ours, an unsigned one is a person's.
     return stripped | dict.fromkeys(entry_keys(aspect, value, ours=True))
@@ -103,31 +87,32 @@ def plan_definitions(draft: Draft, marks: Sequence[Mark]) -> None:
     """Defines what the plan or the marks use. A definition that exists is left as people have it."""
     used = {change.key for change in draft.changes if change.action is Action.ADD}
     used.update(label for mark in marks for label in (*mark.tags, *mark.properties))
-    if Tag.DEPRECATION_CANDIDATE in used:
-        used.add(KEEP_TAG)
-    needed = sorted(str(urn) for urn in used if urn in _TAGS or urn in _PROPERTIES)
+    needed: dict[str, TagText | PropertyText] = {}
+    for owned in (IMPACT, *draft.owned.values()):
+        for texts in (owned.tags, owned.properties):
+            needed.update({urn: texts[urn] for urn in texts if urn in used})
+        needed.update({} if used.isdisjoint(owned.tags) else owned.offered)
     draft.detector = ""
     for kind, aspect in (("tag", "tagProperties"), ("structuredProperty", "propertyDefinition")):
-        urns = [urn for urn in needed if entity_type(urn) == kind]
+        urns = [urn for urn in sorted(needed) if entity_type(urn) == kind]
         stored = draft.read(urns, [aspect, "status"])
         for urn in urns:
             if not aspect_of(stored.get(urn), aspect):
                 summary = f"define the {'tag' if kind == 'tag' else 'property'}"
-                draft.put(urn, aspect, _definition(urn), summary, name=short_name(urn), stage=Stage.DEFINITIONS)
+                draft.put(
+                    urn, aspect, _definition(urn, needed[urn]), summary, name=short_name(urn), stage=Stage.DEFINITIONS
+                )
             draft.set_removed(stored.get(urn), False, name=short_name(urn), stage=Stage.DEFINITIONS)
 
 
-def _definition(urn: str) -> Json:
-    if urn in _TAGS:
-        colour, description = _TAGS[urn]
-        return {"name": short_name(urn), "description": description, "colorHex": colour}
-    title, value_type, description = _PROPERTIES[urn]
-    holders = ("dataset", "glossaryTerm", "chart") if urn == Property.CANONICAL_SQL else ("dataset",)
+def _definition(urn: str, text: TagText | PropertyText) -> Json:
+    if isinstance(text, TagText):
+        return {"name": short_name(urn), "description": text.description, "colorHex": text.colour}
     return {
         "qualifiedName": short_name(urn),
-        "displayName": title,
-        "description": description,
-        "valueType": f"urn:li:dataType:datahub.{value_type}",
-        "entityTypes": [f"urn:li:entityType:datahub.{holder}" for holder in holders],
+        "displayName": text.title,
+        "description": text.description,
+        "valueType": f"urn:li:dataType:datahub.{text.value_type}",
+        "entityTypes": [f"urn:li:entityType:datahub.{holder}" for holder in text.holders],
         "cardinality": "SINGLE",
     }

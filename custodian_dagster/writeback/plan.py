@@ -5,7 +5,7 @@ from datetime import datetime
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.model.findings import Document, Findings, Judgement
-from custodian_dagster.model.labels import OWNED
+from custodian_dagster.model.labels import Owned
 from custodian_dagster.model.text import counted, markdown_text
 from custodian_dagster.model.writes import Plan
 from custodian_dagster.settings.root import DailyLimits
@@ -19,7 +19,6 @@ from custodian_dagster.writeback.pages import plan_documents, plan_records, plan
 from custodian_dagster.writeback.watermarks import why_behind
 
 GENERATION_KEY = "last_write"
-_ASSERTING = {"freshness", "drift"}
 _OVERFLOW_LINES = 500
 
 
@@ -30,17 +29,17 @@ def plan_writes(
     generation = state.read(GENERATION_KEY)
     draft = Draft.begin(catalog, state, findings, now)
     # A run still reports what it measured, and its census fails. Any other writer is refused by `plan_records`.
-    if (gap := draft.records.gap) and all(each.detector != "investigation" for each in findings.judgements):
+    if (gap := draft.records.gap) and all(each.detector in draft.owned for each in findings.judgements):
         draft.notices.append(f"Findings were measured but not written. {gap}")
         return finish(draft, generation=generation)
     judgements = [judgement for judgement in findings.judgements if _is_current(draft, state, judgement)]
-    asserting = any(judgement.detector in _ASSERTING for judgement in judgements)
+    asserting = any(draft.owned.get(judgement.detector, Owned()).assertions for judgement in judgements)
     assertions = list_own(catalog, "assertion").whole() if asserting else []
     for judgement in judgements:
         draft.detector = judgement.detector
         draft.notices += judgement.notices
         plan_terms(draft, judgement.terms)
-        if owned := OWNED.get(judgement.detector):
+        if owned := draft.owned.get(judgement.detector):
             own_terms = {term.urn for term in judgement.terms}
             plan_marks(
                 draft,

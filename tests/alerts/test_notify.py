@@ -7,8 +7,8 @@ import pytest
 
 from custodian_dagster.alerts.notify import notify_owners
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.freshness.detector import run_freshness
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.freshness.detector import detect_freshness
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import save_result
@@ -36,7 +36,7 @@ def store_results(site, *others):
     """Runs the detectors on the fast path, and keeps their results where a run would."""
     site.configure(freshness=RULES)
     results = Results(site.settings.storage_url)
-    for name, detector in {"freshness": run_freshness, "sweep": run_sweep}.items():
+    for name, detector in {"freshness": detect_freshness, "sweep": detect_sweep}.items():
         result, _ = site.detect(detector)
         save_result(results.of_day(name, "2026-03-10"), result)
     save_result(
@@ -105,7 +105,7 @@ def test_what_people_have_settled_since_the_run_is_left_out(shop):
 def test_an_open_incident_is_listed_until_a_measurement_shows_recovery(shop, clock, summary):
     shop.add(operation("late.scores", days=0.1))
     shop.configure(freshness=[{"match": "late.*", "every": "24h", **(clock or {"clock": "operation"})}])
-    result, _ = shop.detect(run_freshness, write=False)
+    result, _ = shop.detect(detect_freshness, write=False)
     save_result(Results(shop.settings.storage_url).of_day("freshness", "2026-03-10"), result)
     assert summaries(notify(shop)).get("risk") == summary
 

@@ -18,7 +18,7 @@ from custodian_dagster.alerts.routing import route_name
 from custodian_dagster.alerts.slack import Slack
 from custodian_dagster.alerts.slack_messages import alert_message, digest_message, slack_text
 from custodian_dagster.alerts.transitions import note_run
-from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.freshness.detector import detect_freshness
 from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.settings import Settings
@@ -44,7 +44,7 @@ def settings(request, slack, tmp_path):
 
 def poll(site, as_of):
     """Freshness with the real write path, and then its alerts."""
-    result, receipts = site.detect(run_freshness, as_of)
+    result, receipts = site.detect(detect_freshness, as_of)
     settings = site.settings
     with open_ledger(settings, 1) as ledger:
         run = RunOutcome("r", "hourly", as_of, Findings((result.judgement,), as_of), receipts.incidents)

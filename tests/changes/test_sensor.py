@@ -12,7 +12,7 @@ from custodian_dagster.changes import fingerprints, log
 from custodian_dagster.defs.assembly import all_definitions
 from custodian_dagster.defs.extensions import changes
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.labels import ACTOR
 from custodian_dagster.model.times import day
 from custodian_dagster.storage.layout import Results
@@ -108,7 +108,7 @@ def test_each_kind_of_change_selects_only_what_it_can_affect(watching):
 
 def test_a_staged_table_that_gains_a_consumer_is_unstaged_by_one_run_whose_writes_start_no_other(watching):
     site, sensor = watching
-    site.detect(run_sweep, datetime.now(UTC))
+    site.detect(detect_sweep, datetime.now(UTC))
     assert site.tags(urn(OLD)) == ["custodian.deprecation_candidate"]
     assert sensor.tick() is None
 
@@ -126,7 +126,7 @@ def test_writes_under_a_service_account_are_known_as_ours(remote_site, monkeypat
     remote_site.gms.faults.forbidden_events = refused
     sensor, write = watched(remote_site), remote_site.catalog.write
     monkeypatch.setattr(remote_site.catalog, "write", lambda writes: write(writes, actor="urn:li:corpuser:svc-42"))
-    _, receipts = remote_site.detect(run_sweep, datetime.now(UTC))
+    _, receipts = remote_site.detect(detect_sweep, datetime.now(UTC))
     assert "globalTags" in {receipt.aspect for receipt in receipts.rows}
     assert sensor.tick() is None
     write([Write(urn(OLD), "globalTags", tags("custodian.keep"))], actor=PERSON)
@@ -233,7 +233,7 @@ def test_a_person_who_shares_our_account_is_told_from_us_by_what_they_wrote(remo
     keep_census(site)
     sensor = watched(site)
     monkeypatch.setattr(site.catalog, "write", lambda writes: write(writes, actor=account))
-    site.detect(run_sweep, datetime.now(UTC))
+    site.detect(detect_sweep, datetime.now(UTC))
     assert (site.tags(urn(OLD)), sensor.tick()) == (["custodian.deprecation_candidate", "gold"], None)
     write([Write(urn(OLD), "globalTags", tags(*site.tags(urn(OLD)), "custodian.keep"))], actor=account)
     assert [sensor.tick(), sensor.tick()] == [SWEEP, None]
@@ -246,7 +246,7 @@ def test_the_first_tick_finds_what_changed_since_the_last_census(remote_site, re
     site.gms.faults.forbidden_events = refused
     site.add(used_pair(), old_table(), [Write(urn(OLD), "globalTags", tags("gold"))])
     keep_census(site)
-    site.detect(run_sweep, datetime.now(UTC))
+    site.detect(detect_sweep, datetime.now(UTC))
     site.add(change)
     sensor = Sensor(site, dg.DagsterInstance.ephemeral())
     assert [sensor.tick(), sensor.tick()] == [SWEEP if change else None, None]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from custodian_dagster.catalog_files import load_paths
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 
 DATA = Path(os.environ.get("CUSTODIAN_TEST_DATA", "absent")).absolute()
 EXPECTED = json.loads((DATA / "exports_expected.json").read_text()) if DATA.exists() else {}
@@ -32,7 +32,7 @@ def test_the_showcase_has_no_candidate(any_site):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_connectors_output(site, name):
     load_paths(site.catalog, [DATA / "exports" / name])
-    scores, _ = site.detect(run_sweep)
+    scores, _ = site.detect(detect_sweep)
     assert len(scores.rows) == EXPECTED[name]["datasets"]
     assert set(EXPECTED[name]["in_use_at_least"]) <= {row.urn for row in scores.rows if row.verdict == "IN_USE"}
-    assert site.detect(run_sweep)[1].rows == ()
+    assert site.detect(detect_sweep)[1].rows == ()

@@ -8,7 +8,7 @@ import pytest
 from custodian_dagster.definitions import build_definitions, defs
 from custodian_dagster.defs.assembly import pipeline_definitions
 from custodian_dagster.defs.wiring import Wiring
-from custodian_dagster.detectors.drift.detector import run_drift
+from custodian_dagster.detectors.drift.detector import detect_drift
 from custodian_dagster.detectors.drift.measure import counting
 from custodian_dagster.detectors.freshness.measure import newest_rows as freshness
 from tests.support.aspects import NOW
@@ -57,8 +57,8 @@ def test_a_warehouse_gets_no_more_steps_than_connections(shop):
     rules = [{"match": f"*.{name}", "time_column": "at"} for name in (*NEWEST, "features_steady")]
     shop.site.configure(**shop.settings(drift=[*rules, {"match": "file", "path": "a.csv", "time_column": "at"}]))
     with shop.site.open_run() as run:
-        shards = run_drift.shards(run_drift.plan(run.census(), run))
-    assert run_drift.split(shards) == {"postgres 1": [0, 2, 4], "postgres 2": [1, 3], "files 3": [5]}
+        shards = detect_drift.shards(detect_drift.plan(run.census(), run))
+    assert detect_drift.split(shards) == {"postgres 1": [0, 2, 4], "postgres 2": [1, 3], "files 3": [5]}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.investigation.descriptions import explain
 from custodian_dagster.model.writes import Outcome
 from tests.investigation.estates import EXPORT, MART, RAW, chain, schema, view
@@ -61,10 +61,10 @@ def test_a_draft_is_marked_written_once_and_gives_way_to_a_person(remote_site, v
 
 def test_a_draft_does_not_move_the_deadness_score(site):
     site.add(chain(), table("shop.old", reads=["shop.raw"], created=900))
-    before, _ = site.detect(run_sweep, write=False)
+    before, _ = site.detect(detect_sweep, write=False)
     assert site.cli("explain", "--write").status == 0
     assert drafts_in(site, urn("shop.old"))[0]
-    assert site.detect(run_sweep, write=False)[0].rows == before.rows
+    assert site.detect(detect_sweep, write=False)[0].rows == before.rows
 
 
 def test_the_limit_moves_on_to_tables_with_no_draft(site):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.metrics.detector import run_metrics
+from custodian_dagster.detectors.metrics.detector import detect_metrics
 from tests.support.aspects import table, urn
 from tests.support.metrics import model_node, schema, view, write_manifest
 
@@ -14,7 +14,7 @@ FANNED = PAID.replace("orders", "orders left join wh.raw.tags using (order_id)")
 
 def rows(site, canonical="fct.revenue", **settings):
     site.configure(metrics=[{"name": "revenue", "canonical": canonical}], **settings)
-    result, _ = site.detect(run_metrics, write=False)
+    result, _ = site.detect(detect_metrics, write=False)
     return {row.model: row for row in result.rows}, result
 
 
@@ -112,7 +112,7 @@ def test_the_showcase_has_two_queries_that_repeat_the_order_total(site):
     assert site.cli("catalog", "load", Path(os.environ["CUSTODIAN_TEST_DATA"]) / "showcase-ecommerce").status == 0
     keys = {"orders": ["order_id"], "order_items": ["order_id", "line_item_id"]}
     site.configure(metrics=[{"name": "total_revenue", "canonical": "Top Product Category.total_revenue"}], keys=keys)
-    result, _ = site.detect(run_metrics, write=False)
+    result, _ = site.detect(detect_metrics, write=False)
     found = {row.place: row for row in result.rows if row.declared and not row.canonical}
     assert {place: row.verdict for place, row in found.items()} == {
         "Orders By Day.total_sales": "CONFORMING",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.narration.cautions import cached_caution
 from custodian_dagster.narration.findings import narrate
@@ -36,7 +37,7 @@ def tell(site, model):
         with site.open_run(use_llm=use_llm) as run:
             estate = run.census()
             judgements = [Judgement(each.detector, NOW, findings=(each,)) for each in found]
-            findings = narrate(collect_findings(judgements, estate, run.now), estate, run)
+            findings = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
             return findings, write_findings(findings, run.catalog, run.state, run.settings)
 
     return tell

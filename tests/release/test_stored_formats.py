@@ -11,9 +11,9 @@ import pytest
 
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.mutations import Deletion
-from custodian_dagster.detectors.freshness.detector import run_freshness
-from custodian_dagster.detectors.schema.detector import run_schema
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.freshness.detector import detect_freshness
+from custodian_dagster.detectors.schema.detector import detect_schema
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.storage.results import load_result
 from tests.support.aspects import NOW, operation, urn
 from tests.support.models import schema
@@ -41,7 +41,7 @@ def test_results_load():
 
 def test_decisions_and_last_reads_hold(stored):
     stored.add([Deletion(urn("shop.read"), "datasetUsageStatistics")])
-    scores, _ = stored.detect(run_sweep, now=NEXT_DAY, write=False)
+    scores, _ = stored.detect(detect_sweep, now=NEXT_DAY, write=False)
     assert {row.name: (row.verdict, row.reasons[0]) for row in scores.rows if row.verdict != "IN_USE"} == {
         "shop.staged": ("CANDIDATE", "no_downstream"),
         "shop.kept": ("SPARED", "kept"),
@@ -55,13 +55,13 @@ def test_decisions_and_last_reads_hold(stored):
 
 def test_the_open_incident_is_the_one_that_resolves(stored):
     stored.add(operation("shop.source", 0.1))
-    stored.detect(run_freshness, now=NEXT_DAY)
+    stored.detect(detect_freshness, now=NEXT_DAY)
     assert [info["status"]["state"] for info in stored.incidents().values()] == ["RESOLVED"]
     assert stored.tags(urn("shop.source")) == []
 
 
 def test_baselines_and_watermarks_hold(stored):
     stored.add(schema("shop.mart", id="int"))
-    changes, receipts = stored.detect(run_schema, NOW - timedelta(days=1), now=NEXT_DAY)
+    changes, receipts = stored.detect(detect_schema, NOW - timedelta(days=1), now=NEXT_DAY)
     assert [(row.column, row.change) for row in changes.rows] == [("total", "removed")]
     assert "measured but not written" in receipts.notices[-1]

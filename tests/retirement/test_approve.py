@@ -5,7 +5,8 @@ from filelock import FileLock, Timeout
 
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.detection.collect import collect_findings
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.registry import ownership
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.retirement import NoticeState
 from custodian_dagster.model.times import from_millis
@@ -113,7 +114,7 @@ def test_only_listed_approvers_approve_and_the_list_spells_the_actor(site):
 
 def test_a_table_staged_as_of_the_past_is_judged_on_the_real_clock(site):
     site.add(used_pair(), table(OLD), table(OTHER))
-    site.detect(run_sweep, now(-200))
+    site.detect(detect_sweep, now(-200))
     site.add(usage_on(OTHER, [-2], 1))
     assert "recently_read" in refused(site, ["other"])
     decide(site, approve, ["old"], "steward")
@@ -139,7 +140,7 @@ def test_a_sweep_that_began_before_the_approval_does_not_stage_the_table_again(s
     stage(site)
     with site.open_run(now(), write=True) as run:
         estate = run.census()
-        findings = collect_findings([run_sweep(estate, run).judgement], estate, run.now)
+        findings = collect_findings([detect_sweep(estate, run).result.judgement], estate, run.now, ownership())
         decide(site, approve, ["old"], "steward")
         receipts = write_findings(findings, run.catalog, run.state, run.settings)
     assert "a person's decision" in receipts.notices[0]

@@ -3,9 +3,12 @@ from dataclasses import replace
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
+from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE
+from custodian_dagster.detectors.metrics.model import CANONICAL_SQL
+from custodian_dagster.detectors.sweep.model.labels import REASON
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.findings import Assertion, Document, Finding, Judgement, Mark, Severity, Term
-from custodian_dagster.model.labels import SOURCE, Property, Tag
+from custodian_dagster.model.labels import SOURCE
 from custodian_dagster.retirement.approval import approve
 from custodian_dagster.retirement.purge import preview_purge, purge
 from custodian_dagster.retirement.rejection import reject
@@ -38,14 +41,14 @@ def stale(estate, run, target=SOURCE_TABLE):
         run.as_of,
         frozenset([target]),
         (replace(finding, impacted=(DASHBOARD,)),),
-        (Mark(target, (Tag.STALE,), {Property.FRESHNESS_EVIDENCE: "newest row long ago"}),),
+        (Mark(target, (STALE,), {FRESHNESS_EVIDENCE: "newest row long ago"}),),
         assertions=(Assertion("rule", target, "Freshness", "daily", None),),
         documents=(POST_MORTEM,),
     )
 
 
 def metric(estate, run):
-    marks = (Mark(SOURCE_TABLE, terms=(TERM.urn,)), Mark(TERM.urn, properties={Property.CANONICAL_SQL: "select 1"}))
+    marks = (Mark(SOURCE_TABLE, terms=(TERM.urn,)), Mark(TERM.urn, properties={CANONICAL_SQL: "select 1"}))
     return Judgement("metrics", run.as_of, frozenset([SOURCE_TABLE]), marks=marks, terms=(TERM,))
 
 
@@ -89,7 +92,7 @@ def test_purge_removes_only_our_writes_and_a_reinstall_works(any_site):
     assert [site.aspect(each, "status") for each in site.catalog.list_urns("assertion")] == [{"removed": True}]
     assert {each.split(".")[-2] for each in documents - live_documents(site)} == {"sweep", "impact"}
     assert POST_MORTEM.urn in live_documents(site) and is_deprecated(site, OTHER)
-    assert site.aspect(Property.REASON, "propertyDefinition") and not site.aspect(Property.REASON, "status")
+    assert site.aspect(REASON, "propertyDefinition") and not site.aspect(REASON, "status")
     assert decide(site, purge).receipts.rows == ()
     with pytest.raises(Refused, match="not staged"):
         decide(site, approve, ["old"], "steward")
@@ -102,7 +105,7 @@ def test_purge_removes_only_our_writes_and_a_reinstall_works(any_site):
 
 def test_purge_finds_our_tags_beyond_the_census_and_leaves_a_persons_copy(site):
     stage(site)
-    ours = {"tags": [{"tag": Tag.STALE.value, "attribution": {**STAMP, "source": SOURCE}}]}
+    ours = {"tags": [{"tag": STALE.value, "attribution": {**STAMP, "source": SOURCE}}]}
     holders = ["urn:li:dataFlow:(airflow,load,PROD)", f"urn:li:schemaField:({OLD},id)", "urn:li:notebook:(hex,1)"]
     site.add([Write(each, "globalTags", ours) for each in holders], removed(OLD))
     site.add(table("shop.theirs", globalTags=tags(CANDIDATE_TAG)))

@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.errors import NewerFormat
 from custodian_dagster.storage import results, state
 from custodian_dagster.storage.files import StorageError, file_exists, location, read_file, write_file
@@ -18,7 +18,7 @@ def test_results_come_back_whole_and_any_tool_can_read_them(site):
     site.add(used_pair(), table("shop.ü", custom={"a": "b"}, modified=200), usage("shop.ü", [1]))
     with site.open_run() as run:
         estate = run.census()
-    for name, result in zip(("estate", "scores", "receipts"), (estate, *site.detect(run_sweep)), strict=True):
+    for name, result in zip(("estate", "scores", "receipts"), (estate, *site.detect(detect_sweep)), strict=True):
         save_result(site.folder / f"{name}.parquet", result)
         assert load_result(site.folder / f"{name}.parquet") == result
     query = "select name, score from 'scores.parquet' where verdict = 'CANDIDATE'"

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from tests.support.aspects import PERSON, table, urn, usage, used_pair
 
 OLD = urn("shop.public.old")
@@ -25,7 +25,7 @@ def usage_on(name, days, queries=0):
 def sweep(site, days=0, **options):
     """A writing sweep, `days` from now on the clock."""
     time = now(days)
-    return site.detect(run_sweep, time, now=time, **options)[0]
+    return site.detect(detect_sweep, time, now=time, **options)[0]
 
 
 def row_of(scores, table_urn=OLD):

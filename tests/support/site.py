@@ -16,8 +16,10 @@ from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.cli import main
 from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.detector import Detected, keep_state
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
+from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.settings import load_settings
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.apply import preview, write_findings
@@ -98,8 +100,11 @@ class Site:
         with self.open_run(as_of, write=write, **options) as run:
             estate = run.census()
             result = detector(estate, run)
+            if isinstance(result, Detected):
+                keep_state(run.state, result.keep)
+                result = result.result
             judgement = with_snoozes(getattr(result, "judgement", result), estate, run)
-            findings = collect_findings([judgement], estate, run.now)
+            findings = collect_findings([judgement], estate, run.now, ownership())
             plan = plan_writes(findings, run.catalog, run.state, run.settings.daily_limits, run.now)
             return result, write_findings(findings, run.catalog, run.state, run.settings, plan) if write else preview(
                 plan

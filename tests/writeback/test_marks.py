@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.protocol import Write
+from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE
+from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.model.findings import Findings, Judgement, Mark
-from custodian_dagster.model.labels import OWNED, SOURCE, Property, Tag
+from custodian_dagster.model.labels import IMPACT, SOURCE
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.state import StateStore
@@ -21,10 +23,11 @@ from tests.support.gms import HttpError
 
 T = urn("shop.t")
 URNS = [T, urn("shop.ü/~x"), urn("shop.v")]
-_OWN_TAGS = OWNED["freshness"].tags
+_OWN_TAGS = list(ownership()["freshness"].tags)
+_ALL_TAGS = [tag for owned in (IMPACT, *ownership().values()) for tag in owned.tags]
 _ENTRIES = st.lists(
     st.tuples(
-        st.sampled_from(["urn:li:tag:pii", "urn:li:tag:a/b", *map(str, Tag)]),
+        st.sampled_from(["urn:li:tag:pii", "urn:li:tag:a/b", *_ALL_TAGS]),
         st.sampled_from(["", "urn:li:x:y", SOURCE]),
     ),
     unique=True,
@@ -59,7 +62,7 @@ def test_a_plan_converges_and_changes_only_our_entries(existing, rounds):
         for wants in rounds:
             before = {key: entries(catalog, key) for key in URNS}
             marks = [
-                Mark(key, tuple(wanted), {} if text is None else {Property.FRESHNESS_EVIDENCE: text})
+                Mark(key, tuple(wanted), {} if text is None else {FRESHNESS_EVIDENCE: text})
                 for key, (wanted, text) in wants.items()
             ]
             findings = Findings((marking(*marks)(None, None),), NOW)
@@ -77,21 +80,21 @@ def test_a_plan_converges_and_changes_only_our_entries(existing, rounds):
 
 def test_nothing_is_written_to_what_does_not_exist_or_was_not_judged(any_site):
     any_site.add(table(T))
-    any_site.detect(marking(Mark(urn("ghost"), (Tag.STALE,)), Mark(T, (Tag.STALE,)), judged=frozenset({urn("ghost")})))
+    any_site.detect(marking(Mark(urn("ghost"), (STALE,)), Mark(T, (STALE,)), judged=frozenset({urn("ghost")})))
     assert list(any_site.catalog.list_urns("dataset")) == [T]
     assert any_site.tags(T) == []
 
 
 def test_moving_evidence_is_rewritten_only_with_the_state(site):
     site.add(table(T))
-    for wanted, text in (((Tag.STALE,), "late"), ((), "loaded Monday"), ((), "loaded Tuesday")):
-        site.detect(marking(Mark(T, wanted, {Property.FRESHNESS_EVIDENCE: text}, keep_values=True)))
+    for wanted, text in (((STALE,), "late"), ((), "loaded Monday"), ((), "loaded Tuesday")):
+        site.detect(marking(Mark(T, wanted, {FRESHNESS_EVIDENCE: text}, keep_values=True)))
     assert site.properties(T) == {"custodian.freshness_evidence": "loaded Monday"}
 
 
 def test_a_value_too_long_for_the_server_is_cut(remote_site):
     remote_site.add(table(T))
-    detector = marking(Mark(T, (), {Property.FRESHNESS_EVIDENCE: "é" * 40_000}))
+    detector = marking(Mark(T, (), {FRESHNESS_EVIDENCE: "é" * 40_000}))
     assert not remote_site.detect(detector)[1].having(Outcome.FAILED)
     assert remote_site.properties(T)["custodian.freshness_evidence"] == "é" * 16_000 + "…"
     assert remote_site.detect(detector)[1].rows == ()
@@ -104,13 +107,13 @@ def test_a_refused_write_costs_the_others_nothing(remote_site):
     site.add(
         [
             Write(
-                Property.FRESHNESS_EVIDENCE.value,
+                FRESHNESS_EVIDENCE.value,
                 "propertyDefinition",
                 {"qualifiedName": "x", "entityTypes": ["urn:li:entityType:datahub.dataset"], **limited},
             )
         ]
     )
-    marks = [Mark(key, (), {Property.FRESHNESS_EVIDENCE: "no" if key == T else "ok"}) for key in URNS]
+    marks = [Mark(key, (), {FRESHNESS_EVIDENCE: "no" if key == T else "ok"}) for key in URNS]
     _, receipts = site.detect(marking(*marks))
     assert [each.urn for each in receipts.having(Outcome.FAILED)] == [T]
     assert [bool(site.properties(key)) for key in URNS] == [False, True, True]
@@ -121,7 +124,7 @@ def test_a_plan_made_before_another_write_is_made_again(site):
     findings = Findings((marking(Mark(T))(None, None),), NOW)
     with site.open_run() as run:
         stale_plan = plan_writes(findings, run.catalog, run.state, run.settings.daily_limits, NOW)
-        site.detect(marking(Mark(T, (Tag.STALE,))), now=NOW)
+        site.detect(marking(Mark(T, (STALE,))), now=NOW)
         write_findings(findings, run.catalog, run.state, run.settings, stale_plan)
     assert stale_plan.rows == () and site.tags(T) == []
 
@@ -129,9 +132,9 @@ def test_a_plan_made_before_another_write_is_made_again(site):
 def test_a_tag_of_ours_is_still_removed_after_ingestion_strips_its_source(any_site):
     site, theirs = any_site, URNS[2]
     site.add(table(T))
-    site.detect(marking(Mark(T, (Tag.STALE,))))
+    site.detect(marking(Mark(T, (STALE,))))
     site.add(*(table(key, globalTags=tags("custodian.stale", "pii")) for key in (T, theirs)))
-    assert site.detect(marking(Mark(T, (Tag.STALE,))))[1].rows == ()
+    assert site.detect(marking(Mark(T, (STALE,))))[1].rows == ()
     _, receipts = site.detect(marking(Mark(T), Mark(theirs)))
     assert [(each.urn, each.outcome) for each in receipts.rows] == [(T, Outcome.VERIFIED)]
     assert (site.tags(T), site.tags(theirs)) == (["pii"], ["custodian.stale", "pii"])
@@ -142,7 +145,7 @@ def test_a_tag_of_ours_is_still_removed_after_ingestion_strips_its_source(any_si
 def test_a_dropped_removal_of_a_stripped_tag_fails_and_is_sent_again(remote_site):
     site = remote_site
     site.add(table(T))
-    site.detect(marking(Mark(T, (Tag.STALE,))))
+    site.detect(marking(Mark(T, (STALE,))))
     site.add(table(T, globalTags=tags("custodian.stale")))
     for dropped, outcome in ((True, Outcome.FAILED), (False, Outcome.VERIFIED)):
         site.gms.faults.drop_writes = dropped
@@ -167,14 +170,14 @@ def test_one_patch_that_fails_with_a_server_error_does_not_take_its_batch_with_i
 
     remote_site.add(*map(table, URNS))
     remote_site.gms.faults.before_write = fail_on_one
-    _, receipts = remote_site.detect(marking(*(Mark(each, (Tag.STALE,)) for each in URNS)))
+    _, receipts = remote_site.detect(marking(*(Mark(each, (STALE,)) for each in URNS)))
     assert [each.urn for each in receipts.having(Outcome.FAILED)] == [T]
     assert [remote_site.tags(each) for each in URNS] == [[], ["custodian.stale"], ["custodian.stale"]]
 
 
 def test_a_value_of_many_lines_is_one_line_of_the_plan_and_is_stored_whole(site):
     site.add(table(T))
-    _, receipts = site.detect(marking(Mark(T, (), {Property.FRESHNESS_EVIDENCE: "late\n  again"})))
+    _, receipts = site.detect(marking(Mark(T, (), {FRESHNESS_EVIDENCE: "late\n  again"})))
     assert [each.summary for each in receipts.rows if each.urn == T] == [
         "set custodian.freshness_evidence = late again"
     ]

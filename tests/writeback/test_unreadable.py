@@ -3,7 +3,7 @@
 import pytest
 
 from custodian_dagster.catalog.protocol import Forbidden, Write
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.findings import Document, Judgement, Record
 from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.writes import Outcome
@@ -61,7 +61,7 @@ def test_without_the_count_a_refused_document_may_be_ours(remote_site):
     site.gms.faults.before_request = lambda route: site.gms.faults.statuses.update(
         count=[403] if site.gms.requests["list_urns"] else []
     )
-    _, receipts = site.detect(run_sweep)
+    _, receipts = site.detect(detect_sweep)
     assert receipts.rows == () and "measured but not written" in receipts.notices[0]
 
 

@@ -10,7 +10,8 @@ from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.defs.writeback import receipts_metadata
-from custodian_dagster.detectors.acceptance import Acceptance, Accepted, accept
+from custodian_dagster.detectors.acceptance import Accepted, accept
+from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import CustodianError, UsageError
 from custodian_dagster.reporting.headlines import failed_writes
 

@@ -95,9 +95,7 @@ def _tick(
             cursor.waiting.merge(request.changes)
             attempt = request.attempt + 1
     changes, cursor.waiting, cursor.request = cursor.waiting, Changes(), None
-    if not (settings.freshness_options.promise_property or settings.freshness_options.column_property):
-        # No property holds a promise, so none is worth a scan of the warehouses.
-        changes.detectors.discard("freshness")
+    changes.detectors -= {name for name, each in all_detectors().items() if not each.wakes_on.applies(settings)}
     if not (detectors := [name for name in all_detectors() if name in changes.detectors]):
         return dg.SkipReason(f"Nothing changed that a detector rests on. {seen.remark}".strip())
     cursor.request = _Request(uuid.uuid4().hex, changes, attempt)

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.detector import Clues, Detected, Detector
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
+from custodian_dagster.detectors.drift.acceptance import accept_drift
 from custodian_dagster.detectors.drift.findings import NAME, blind_spot, drift_assertion, drift_finding, outages
-from custodian_dagster.detectors.drift.measure.causes import likely_cause
+from custodian_dagster.detectors.drift.measure.causes import EXPLAINED_BY, likely_cause
+from custodian_dagster.detectors.drift.measure.monitors import RECORD, baseline_record, read_baselines, read_monitors
 from custodian_dagster.detectors.drift.model.baselines import TableBaselines
 from custodian_dagster.detectors.drift.model.verdicts import (
     Cause,
@@ -23,11 +23,11 @@ from custodian_dagster.detectors.drift.model.verdicts import (
     NotMeasurable,
 )
 from custodian_dagster.detectors.drift.rules.model_health import HealthJudge
-from custodian_dagster.detectors.drift.rules.monitors import Monitor, find_monitors
-from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
-from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Declaration, Reason
+from custodian_dagster.detectors.drift.rules.monitors import Monitor
+from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Record
+from custodian_dagster.model.labels import Owned
 from custodian_dagster.settings.warehouses import WarehouseSettings
 
 # A run with no monitor never loads sqlglot, scipy or a driver.
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from custodian_dagster.detectors.drift.measure.counting import DriftShard, ShardCounts
     from custodian_dagster.detectors.drift.measure.planning import Task
 
-RECORD = "drift_baseline"
 _WATCHED = "drift_watched"
 _RULE_REMOVED = "its drift rule was removed, or no longer covers the columns."
 _RECOVERED = "the columns are back within their reference."
@@ -50,23 +49,6 @@ class DriftPlan:
     tasks: "tuple[Task, ...]"
     baselines: Mapping[str, TableBaselines]
     saw_all_rules: bool
-
-
-def read_monitors(estate: Estate, run: Run) -> tuple[list[Monitor], bool]:
-    """The monitors, and whether there can be no others that a gap hides."""
-    problems = []
-
-    def declarations() -> Mapping[str, Declaration]:
-        declared, problem = read_declarations(estate, run.settings)
-        problems.append(problem)
-        return declared.tables
-
-    monitors = find_monitors(estate, run.settings.drift, run.settings.drift_options, declarations)
-    return monitors, estate.coverage.complete and not any(problems)
-
-
-def read_baselines(run: Run) -> dict[str, TableBaselines]:
-    return {owner: msgspec.convert(data, TableBaselines) for owner, data in run.records.all(RECORD).items()}
 
 
 def _plan(estate: Estate, run: Run) -> DriftPlan:
@@ -111,7 +93,7 @@ def _give_up(shard: "DriftShard", why: str) -> "ShardCounts":
     return _not_counted(NotMeasurable(Reason.SHARD_FAILED.value, shard_failure(source, why)))
 
 
-def _conclude(plan: DriftPlan, by_shard: "Sequence[ShardCounts]", estate: Estate, run: Run) -> DriftResult:
+def _conclude(plan: DriftPlan, by_shard: "Sequence[ShardCounts]", estate: Estate, run: Run) -> Detected[DriftResult]:
     freshness, schema = run.earlier.get("freshness"), run.earlier.get("schema")
     ruling = _Ruling(estate, run, plan)
     by_owner, in_order = defaultdict(list), iter(by_shard)
@@ -124,12 +106,11 @@ def _conclude(plan: DriftPlan, by_shard: "Sequence[ShardCounts]", estate: Estate
 
     watched: frozenset[str] = run.state.read(_WATCHED, frozenset[str]) or frozenset()
     ruling.add_unwatched((watched | plan.baselines.keys()) - by_owner.keys())
-    if run.write and not watched >= ruling.judged:
-        run.state.write(_WATCHED, sorted(watched | ruling.judged))
+    keep = {_WATCHED: sorted(watched | ruling.judged)} if run.write and not watched >= ruling.judged else {}
 
     rows = tuple(sorted(ruling.rows, key=lambda row: _STATE_ORDER.index(row.state)))
     judge = HealthJudge(estate, plan.scope, freshness.rows if freshness else None, schema, rows, ruling.findings)
-    return DriftResult(rows, ruling.judgement(), _models(judge, estate, run, plan.scope))
+    return Detected(DriftResult(rows, ruling.judgement(), _models(judge, estate, run, plan.scope)), keep)
 
 
 def _wants_cause(row: DriftRow) -> bool:
@@ -142,10 +123,6 @@ def _models(judge: HealthJudge, estate: Estate, run: Run, scope: frozenset[str])
         named = {estate.resolve(name, ("mlModel", "mlModelGroup")).urn for name in run.scope.models}
         models = [model for model in models if model.urn in named or not named.isdisjoint(model.downstreams)]
     return tuple(each for each in judge.judge(models) if not run.is_scoped or not scope.isdisjoint(each.inputs))
-
-
-def baseline_record(owner: str, name: str, baselines: TableBaselines) -> Record:
-    return Record(RECORD, owner, msgspec.to_builtins(baselines), f"Custodian record: drift reference of {name}")
 
 
 class _Ruling:
@@ -225,7 +202,7 @@ class _Ruling:
 
 
 # One shard at a time in a process, since an adapter is a user's code and need not be safe in threads.
-run_drift: "Sharding[DriftPlan, DriftShard, ShardCounts, DriftResult]" = Sharding(
+detect_drift: "Sharding[DriftPlan, DriftShard, ShardCounts, Detected[DriftResult]]" = Sharding(
     activity="Counting features",
     plan=_plan,
     shards=_shards,
@@ -237,15 +214,18 @@ run_drift: "Sharding[DriftPlan, DriftShard, ShardCounts, DriftResult]" = Shardin
 )
 
 
-DETECTOR = Detector(
+DETECTOR: Detector[DriftResult] = Detector(
     name="drift",
     title="Drift",
     asset="drift_statistics",
     description="One row for each watched column: the last complete day against its reference, with PSI and KS.",
     result=DriftResult,
-    detect=run_drift,
-    after=("freshness", "schema"),
+    detect=detect_drift,
+    after=EXPLAINED_BY,
     kinds=("sql", "scipy"),
     reads_manifest=True,
     needs_catalog=lambda settings: not (settings.drift and all(rule.has_own_source for rule in settings.drift)),
+    owns=Owned(assertions=True),
+    accept=lambda request, estate, run: accept_drift(request, estate, run, lambda: DETECTOR.latest(run.settings)),
+    clues=lambda result: Clues(result.judgement.findings),
 )

@@ -57,6 +57,7 @@ def drift_finding(
         cause=monitor.owner,
         severity=Severity.CRITICAL if impact.models and checks & _BREAKAGES else Severity.WARNING,
         title=f"{monitor.name}: {what}{model_suffix(estate, impact)}",
+        short_title=f"{monitor.name}: {what}",
         urn=table,
         facts=(*facts, *impact_facts(estate, impact)),
         next_step=f"{first}{advice}. If the change is intended, run `custodian accept {quote(monitor.name)} --drift`.",
@@ -86,7 +87,7 @@ def blind_spot(estate: Estate, monitor: Monitor, rows: Sequence[DriftRow]) -> Fi
 
 def outages(rows: Iterable[DriftRow], of_freshness: Iterable[Finding]) -> list[Finding]:
     """One for each warehouse or shard that could not be read, unless freshness has just reported the same."""
-    reported = {dict(finding.facts)["Why"] for finding in of_freshness if finding.evidence in OUTAGES}
+    reported = {finding.obstacle for finding in of_freshness}
     struck = defaultdict(set)
     for row in rows:
         if row.reason in OUTAGES and row.detail.rstrip(".") not in reported:

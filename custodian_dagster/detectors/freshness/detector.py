@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from custodian_dagster.detection.detector import Detector
-from custodian_dagster.detection.measured import remember_newest_rows
+from custodian_dagster.detection.detector import Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.measured import with_newest_rows
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
 from custodian_dagster.detectors.freshness.findings import Case, Ruling
@@ -16,6 +16,7 @@ from custodian_dagster.detectors.freshness.measure.dbt_sources import (
 )
 from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
 from custodian_dagster.detectors.freshness.measure.memory import FreshnessMemory
+from custodian_dagster.detectors.freshness.model.labels import OWNS
 from custodian_dagster.detectors.freshness.model.verdicts import (
     CatalogueClock,
     ColumnClock,
@@ -29,6 +30,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import (
 from custodian_dagster.detectors.freshness.rules.declarations import Declared
 from custodian_dagster.detectors.freshness.rules.staleness import caveats, judge_freshness, lookback_bound
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.settings import Settings
 from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
 
@@ -86,7 +88,7 @@ def _give_up(shard: "Shard", why: str) -> Outcomes:
     return {probe.key: Obstacle(Reason.SHARD_FAILED, shard_failure(label, why), label) for probe in shard.probes}
 
 
-def _conclude(plan: FreshnessPlan, by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> FreshnessResult:
+def _conclude(plan: FreshnessPlan, by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> Detected[FreshnessResult]:
     memory = FreshnessMemory(run)
     outcomes = {urn: outcome for each in (plan.settled, *by_shard) for urn, outcome in each.items()}
     places = {probe.key: f"{probe.table} in {shard.warehouse.label}" for shard in plan.shards for probe in shard.probes}
@@ -105,17 +107,17 @@ def _conclude(plan: FreshnessPlan, by_shard: Sequence[Outcomes], estate: Estate,
             )
         else:
             cases[urn] = Case(declaration, judge_freshness(declaration, None, run.as_of))
-    memory.remember(
+    keep = memory.to_keep(
         {urn: (seen, cases[urn].verdict) for urn, seen in outcomes.items() if isinstance(seen, Measurement)}
     )
-    remember_newest_rows(run.state, _newest_rows(cases, run), run.as_of)
+    keep |= with_newest_rows(run.state, _newest_rows(cases, run), run.as_of)
     ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched)
     judgement = ruling.judgement(
         run.as_of,
         saw_all_declarations=estate.coverage.complete and not plan.dbt_problem,
         notices=[plan.dbt_problem] if plan.dbt_problem else _dbt_advice(cases, estate, run.settings),
     )
-    return FreshnessResult(ruling.rows(), judgement)
+    return Detected(FreshnessResult(ruling.rows(), judgement), keep)
 
 
 def _dbt_advice(cases: Mapping[str, Case], estate: Estate, settings: Settings) -> list[str]:
@@ -177,7 +179,17 @@ def _plan_queries(
     return tuple(plan_shards(probes, window)), obstacles
 
 
-run_freshness: "Sharding[FreshnessPlan, Shard, Outcomes, FreshnessResult]" = Sharding(
+def _clues(result: FreshnessResult) -> Clues:
+    fresh = (row for row in result.rows if row.state is State.FRESH)
+    all_clears = (AllClear(row.urn, "Custodian last measured it fresh", row.newest) for row in fresh if row.urn)
+    return Clues(result.judgement.findings, all_clears)
+
+
+def _has_promise_properties(settings: Settings) -> bool:
+    return bool(settings.freshness_options.promise_property or settings.freshness_options.column_property)
+
+
+detect_freshness: "Sharding[FreshnessPlan, Shard, Outcomes, Detected[FreshnessResult]]" = Sharding(
     activity="Measuring freshness",
     plan=_plan,
     shards=lambda plan: plan.shards,
@@ -196,7 +208,12 @@ DETECTOR = Detector(
     asset="freshness_measurements",
     description="One row for each dataset and unmatched rule: its promise beside the age of its data, and the clock.",
     result=FreshnessResult,
-    detect=run_freshness,
+    detect=detect_freshness,
     kinds=("python", "sql"),
     reads_manifest=True,
+    owns=OWNS,
+    # Data turns stale with no trace in the catalogue, but a promise can be declared there.
+    wakes_on=Wakes(frozenset({("dataset", "structuredProperties")}), applies=_has_promise_properties),
+    clues=_clues,
+    facts_for_llm=lambda finding: finding.facts,
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE, STALE_UPSTREAM, UNMEASURED
 from custodian_dagster.detectors.freshness.model.verdicts import (
     PASSING_TROUBLE,
     CatalogueClock,
@@ -19,7 +20,6 @@ from custodian_dagster.detectors.freshness.rules.attribution import Attribution,
 from custodian_dagster.detectors.freshness.rules.staleness import unmeasured
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
-from custodian_dagster.model.labels import Property, Tag
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.urns import entity_type
 
@@ -185,7 +185,7 @@ class Ruling:
 
     def _may_have_lost_its_root(self, table: str) -> bool:
         """An echo whose root, or the way to it, fell into a gap of the census is no new cause."""
-        was_echo = any(Tag.STALE_UPSTREAM in member.tags for member in self._estate.table(table))
+        was_echo = any(STALE_UPSTREAM in member.tags for member in self._estate.table(table))
         return was_echo and not self._estate.coverage.complete
 
     def _closing_reason(self, table: str, root: str | None) -> str | None:
@@ -202,9 +202,7 @@ class Ruling:
 
     def _mark(self, urn: str, case: Case, root: str | None) -> Mark:
         state = case.verdict.state
-        tags = {State.FRESH: (), State.STALE: (Tag.STALE_UPSTREAM if root else Tag.STALE,)}.get(
-            state, (Tag.UNMEASURED,)
-        )
+        tags = {State.FRESH: (), State.STALE: (STALE_UPSTREAM if root else STALE,)}.get(state, (UNMEASURED,))
         # A fresh table's evidence is written when it turns fresh or its promise changes, and not with each load.
         when = " when it was first found fresh" if state is State.FRESH else ""
         terms = ". ".join(f"{name}: {text}" for name, text in _terms(case))
@@ -214,10 +212,10 @@ class Ruling:
         elif case.verdict.next_step:
             lines.append(f"Next: {case.verdict.next_step.rstrip('.')}")
         evidence = ". ".join(lines) + "."
-        written = map(str, self._estate.entities[urn].properties.get(Property.FRESHNESS_EVIDENCE, ()))
+        written = map(str, self._estate.entities[urn].properties.get(FRESHNESS_EVIDENCE, ()))
         has_other_terms = any(text.startswith(State.FRESH) and not text.endswith(f"{terms}.") for text in written)
         keep = state is State.FRESH and not has_other_terms
-        return Mark(urn, tags, {Property.FRESHNESS_EVIDENCE: evidence}, keep_values=keep)
+        return Mark(urn, tags, {FRESHNESS_EVIDENCE: evidence}, keep_values=keep)
 
     def _assertion(self, table: str, case: Case) -> Assertion:
         verdict, terms = case.verdict, dict(_terms(case))
@@ -305,6 +303,7 @@ class Ruling:
                     ("Not measured", f"{counted(len(verdicts), 'table')}, whose tags and incidents stay as they are"),
                 ),
                 next_step=verdicts[0].next_step,
+                obstacle=verdicts[0].evidence,
                 evidence=reason.value,
             )
             for (warehouse, reason), verdicts in struck.items()

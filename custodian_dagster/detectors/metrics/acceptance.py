@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.audit import ACCEPTANCE, Audit, acceptance_key
 from custodian_dagster.detectors.metrics.findings import NAME
+from custodian_dagster.detectors.metrics.model import METRIC_NONCONFORMING
 from custodian_dagster.metrics.discovery.members import Member, Metric
 from custodian_dagster.metrics.engine import Verdict
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement, Record
-from custodian_dagster.model.labels import Tag
 from custodian_dagster.model.text import markdown_text, moment, one_line, some_of
 
 
@@ -50,7 +50,7 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
         for member in found.members
         if acceptance_key(found.canonical, member.copy_of or member.ref) in keys
         for urn in audit.library.assets[member.ref.model].urns
-        if Tag.METRIC_NONCONFORMING in estate.entities[urn].tags
+        if METRIC_NONCONFORMING in estate.entities[urn].tags
     }
     marks = tuple(mark for mark in rejudged.judgement.marks if mark.urn in accepted)
     judged = frozenset(mark.urn for mark in marks)

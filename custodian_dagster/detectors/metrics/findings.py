@@ -6,13 +6,19 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from custodian_dagster.detectors.metrics.model import (
+    CANONICAL_SQL,
+    METRIC_CANONICAL,
+    METRIC_NONCONFORMING,
+    PATTERN_LABELS,
+)
 from custodian_dagster.metrics import Verdict
 from custodian_dagster.metrics.markdown import definition, diff_lines, evidence
 from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Document, Finding, Judgement, Mark, Severity, Term
-from custodian_dagster.model.labels import Property, Tag, own_prefix
+from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.text import counted, markdown_text
 from custodian_dagster.model.urns import digest
 
@@ -67,7 +73,7 @@ def judge_metrics(
         if inside(urn for row in metric.rows for urn in row.urns):
             terms.append(_term(metric))
             documents.append(_document(metric))
-            marks[terms[-1].urn] = Mark(terms[-1].urn, properties={Property.CANONICAL_SQL: _bounded(metric.sql)})
+            marks[terms[-1].urn] = Mark(terms[-1].urn, properties={CANONICAL_SQL: _bounded(metric.sql)})
             judged.add(terms[-1].urn)
     if scope is None and not broken:
         declared = {term.urn for term in terms}
@@ -103,21 +109,21 @@ def _marks(
     marks = {}
     for entity in estate.live("dataset", "chart"):
         own = rows.get(entity.urn, [])
-        tagged = {tag for tag in (Tag.METRIC_CANONICAL, Tag.METRIC_NONCONFORMING) if tag in entity.tags}
-        labelled = bool(tagged) or Property.CANONICAL_SQL in entity.properties
+        tagged = {tag for tag in (METRIC_CANONICAL, METRIC_NONCONFORMING) if tag in entity.tags}
+        labelled = bool(tagged) or CANONICAL_SQL in entity.properties
         labelled |= any(term.startswith(_TERM_PREFIX) for term in entity.terms)
         # With a canonical definition missing, there is no telling which metric an existing label is for.
         if not (own or labelled) or entity.urn in unread or (labelled and keep_labels):
             continue
-        undecided = any(row.verdict is Verdict.UNKNOWN for row in own) and Tag.METRIC_NONCONFORMING in tagged
+        undecided = any(row.verdict is Verdict.UNKNOWN for row in own) and METRIC_NONCONFORMING in tagged
         defined = defines.get(entity.urn, [])
-        tags = [Tag.METRIC_CANONICAL] * bool(defined)
-        tags += [Tag.METRIC_NONCONFORMING] * (undecided or any(row.conflicts for row in own))
+        tags = [METRIC_CANONICAL] * bool(defined)
+        tags += [METRIC_NONCONFORMING] * (undecided or any(row.conflicts for row in own))
         sql = _bounded(";\n\n".join(dict.fromkeys(metric.sql.strip().rstrip(";") for metric in defined)))
         marks[entity.urn] = Mark(
             entity.urn,
             tuple(tags),
-            {Property.CANONICAL_SQL: sql} if defined else {},
+            {CANONICAL_SQL: sql} if defined else {},
             tuple(Term(metric.rows[0].metric.casefold(), "", "").urn for metric in defined),
         )
     return marks
@@ -183,7 +189,7 @@ def _conflict_finding(estate: Estate, rows: Sequence[MetricRow], row: MetricRow)
 
 def _facts(row: MetricRow) -> Iterator[tuple[str, str]]:
     for difference in row.differences[:4]:
-        yield difference.pattern.replace("_", " ").capitalize(), difference.summary
+        yield PATTERN_LABELS[difference.pattern], difference.summary
     if row.counterexample:
         yield "Counterexample", row.counterexample.summary
     if row.acceptance:

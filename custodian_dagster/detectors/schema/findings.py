@@ -36,6 +36,7 @@ def schema_finding(
         cause=root,
         severity=Severity.CRITICAL if consumed else Severity.WARNING,
         title=f"{name} {_headline(own)}{model_suffix(estate, impact)}",
+        short_title=f"{name} {_headline(own)}",
         urn=at_root[0],
         facts=tuple(facts),
         next_step=(

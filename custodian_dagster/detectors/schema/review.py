@@ -210,7 +210,7 @@ class SchemaReview:
             return Record(RECORD, urn, data, f"Custodian record: schema baseline of {self._estate.name(urn)}")
         return Record(RECORD, urn, None) if is_kept and urn not in self._unknown else None
 
-    def save_baselines(self, *, replace: bool) -> None:
+    def to_keep(self, *, replace: bool) -> dict[str, object]:
         changed = dict(self._first_seen)
         for urn in self.scope & self._compared.keys():
             each = self._compared[urn]
@@ -218,7 +218,7 @@ class SchemaReview:
             changed[urn] = Baseline(
                 "" if each.breaks else each.fingerprint, pack(each.following), each.breaks, was_broken
             )
-        self._baselines.save(
+        return self._baselines.to_keep(
             {urn: new for urn, new in changed.items() if new != self._baselines.get(urn)}, replace=replace
         )
 

@@ -4,22 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detectors.sweep.findings.notices import notice_findings
+from custodian_dagster.detectors.sweep.findings.notices import is_about_notice, notice_findings
 from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
-from custodian_dagster.detectors.sweep.measure.history import gather_history
+from custodian_dagster.detectors.sweep.measure.history import gather_history, to_keep
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
 from custodian_dagster.detectors.sweep.measure.notices import watch_notices
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.detectors.sweep.model.labels import DEADNESS_SCORE, DEPRECATION_CANDIDATE, OWNS, REASON
 from custodian_dagster.detectors.sweep.model.ledger import Ledger, Staging
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
 from custodian_dagster.detectors.sweep.rules.deadness import History, judge_deadness
 from custodian_dagster.detectors.sweep.rules.lessons import learn
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Mark, Severity
-from custodian_dagster.model.labels import Property, Tag
 from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day
 
@@ -50,7 +50,7 @@ def judge_tables(estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger)
     return rows, history
 
 
-def run_sweep(estate: Estate, run: Run) -> DeadnessScores:
+def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     ledger = read_ledger(run.records)
     scope, decisions = run.in_scope(estate), Decisions(run.records)
     rows, history = judge_tables(estate, run, scope, ledger)
@@ -92,7 +92,8 @@ def run_sweep(estate: Estate, run: Run) -> DeadnessScores:
     )
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
-    return DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
+    scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
+    return Detected(scores, to_keep(history))
 
 
 def _stage(candidates: Sequence[Deadness], ledger: Ledger, run: Run) -> tuple[dict[str, Staging], list[Deadness]]:
@@ -112,11 +113,11 @@ def _stage(candidates: Sequence[Deadness], ledger: Ledger, run: Run) -> tuple[di
 
 
 def _mark(row: Deadness) -> Mark:
-    properties: dict[Property, str | float] = {
-        Property.DEADNESS_SCORE: row.score,
-        Property.REASON: " ".join(row.evidence),
+    properties: dict[str, str | float] = {
+        DEADNESS_SCORE: row.score,
+        REASON: " ".join(row.evidence),
     }
-    return Mark(row.urn, (Tag.DEPRECATION_CANDIDATE,), properties)
+    return Mark(row.urn, (DEPRECATION_CANDIDATE,), properties)
 
 
 def _finding(estate: Estate, row: Deadness) -> Finding:
@@ -142,7 +143,10 @@ DETECTOR = Detector(
     asset="deadness_scores",
     description="One row for each dataset: whether anything still needs it, with the score and the evidence.",
     result=DeadnessScores,
-    detect=run_sweep,
+    detect=detect_sweep,
     after=("freshness",),
     reads_manifest=True,
+    owns=OWNS,
+    wakes_on=Wakes(on_all_but=frozenset({("chart", "chartQuery")}), on_gap=True),
+    kind_of=lambda finding: "problem" if is_about_notice(finding) else "proposal",
 )

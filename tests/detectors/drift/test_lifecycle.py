@@ -2,9 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from custodian_dagster.detectors.acceptance import Acceptance, accept
-from custodian_dagster.detectors.drift.detector import run_drift
-from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.acceptance import accept
+from custodian_dagster.detectors.drift.detector import detect_drift
+from custodian_dagster.detectors.freshness.detector import detect_freshness
+from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.scope import Scope
 from tests.support.aspects import NOW, urn
@@ -38,7 +39,7 @@ class Shop:
         load(self.scratch, "features", frame)
 
     def run(self, days=0, **options):
-        self.result, self.receipts = self.site.detect(run_drift, NOW + timedelta(days=days), **options)
+        self.result, self.receipts = self.site.detect(detect_drift, NOW + timedelta(days=days), **options)
         assert not self.receipts.having("failed")
         return {row.column: row.reason for row in self.result.rows if row.state != "STABLE"}
 
@@ -232,7 +233,7 @@ def test_a_run_of_one_models_inputs_links_drift_to_its_stale_source(shop):
 def test_a_warehouse_that_freshness_could_not_reach_either_is_reported_once(shop):
     shop.configure(drift=[RULE], freshness=[{"match": "main.features", "column": "at", "every": "24h"}])
     shop.scratch.file.unlink()
-    freshness, _ = shop.site.detect(run_freshness)
+    freshness, _ = shop.site.detect(detect_freshness)
 
     def outages(**earlier):
         shop.run(earlier=earlier)

@@ -1,6 +1,6 @@
 import duckdb
 
-from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.freshness.detector import detect_freshness
 from custodian_dagster.model.times import parse_time
 from custodian_dagster.model.urns import dataset_urn
 
@@ -28,6 +28,6 @@ def test_loading_fresh_rows_resolves_it(built_demo, demo_site):
     as_of = parse_time(built_demo.json["as_of"], "as_of")
     with duckdb.connect(demo_site.folder / "dbt_project/shop.duckdb") as connection:
         connection.execute("INSERT INTO raw_shipments VALUES (9000, 'air', 2, $1)", [as_of])
-    _, receipts = demo_site.detect(run_freshness, as_of)
+    _, receipts = demo_site.detect(detect_freshness, as_of)
     assert [each.state for each in receipts.incidents if each.entity in (ROOT, *ECHOES)] == ["RESOLVED"]
     assert [demo_site.tags(urn) for urn in (ROOT, *ECHOES)] == [[]] * 4

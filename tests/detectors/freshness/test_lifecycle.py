@@ -9,7 +9,7 @@ import pytest
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.definitions import build_definitions
 from custodian_dagster.detection.measured import newest_rows
-from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.freshness.detector import detect_freshness
 from custodian_dagster.model.estate import Coverage, TypeCoverage
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.urns import dataset_urn
@@ -55,7 +55,7 @@ class Pipeline:
         )
 
     def run(self, as_of=NOW, **options):
-        result, self.receipts = self.site.detect(run_freshness, as_of, **options)
+        result, self.receipts = self.site.detect(detect_freshness, as_of, **options)
         assert not self.receipts.having("failed")
         self.findings = result.judgement.findings
         return {row.urn or row.target: row for row in result.rows}
@@ -63,7 +63,7 @@ class Pipeline:
     def check_failures(self):
         with self.site.open_run(LATER) as run:
             estate = run.census()
-            result = run_freshness(estate, run)
+            result = detect_freshness(estate, run).result
         return freshness_failures(result.rows, result.judgement, estate)
 
     def incidents(self):
@@ -163,7 +163,7 @@ def test_a_root_that_a_partial_census_missed_turns_no_echo_into_a_cause(pipeline
     def without_raw(estate, run):
         rows = tuple(entity for entity in estate.rows if entity.urn != RAW)
         gap = Coverage({"dataset": TypeCoverage(6, 5, "a page failed")})
-        return run_freshness(replace(estate, rows=rows, coverage=gap), run)
+        return detect_freshness(replace(estate, rows=rows, coverage=gap), run)
 
     pipeline.run()
     pipeline.site.detect(without_raw, LATER)
@@ -179,7 +179,7 @@ def test_a_comment_makes_no_table_fresh_and_a_missing_table_stays_in_the_coverag
         warehouses=[{"platform": scratch.engine, "url": scratch.url}],
         freshness=[{"match": "*", "column": "at", "every": "24h"}],
     )
-    result, _ = site.detect(run_freshness, write=False)
+    result, _ = site.detect(detect_freshness, write=False)
     assert {row.urn: (row.state, row.reason, row.age_hours) for row in result.rows} == {
         altered: ("STALE", "too_old", 192),
         missing: ("UNCOVERED", "not_in_warehouse", None),

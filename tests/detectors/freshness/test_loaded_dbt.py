@@ -3,7 +3,7 @@
 import pytest
 
 from custodian_dagster.dbt.freshness import with_freshness
-from custodian_dagster.detectors.freshness.detector import run_freshness
+from custodian_dagster.detectors.freshness.detector import detect_freshness
 from tests.support.aspects import table, urn
 from tests.support.warehouses import ScratchWarehouse
 
@@ -17,7 +17,7 @@ def loaded(site, **source):
     site.configure(warehouses=[{"platform": "duckdb", "url": shop.url}])
     writes = [*table(ORDERS), *table(NODE, reads=[ORDERS], custom={"dbt_unique_id": SOURCE})]
     site.add(with_freshness(writes, {"sources": {SOURCE: source}}))
-    result, _ = site.detect(run_freshness, write=False)
+    result, _ = site.detect(detect_freshness, write=False)
     return next(row for row in result.rows if row.urn == ORDERS), " ".join(result.judgement.notices)
 
 

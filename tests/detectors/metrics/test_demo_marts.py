@@ -12,7 +12,7 @@ import duckdb
 import psycopg2
 import pytest
 
-from custodian_dagster.detectors.metrics.detector import run_metrics
+from custodian_dagster.detectors.metrics.detector import detect_metrics
 from tests.support.demo import ROOT
 from tests.support.postgres import USER, postgres_server
 
@@ -67,7 +67,7 @@ def test_the_numbers_agree_with_the_verdicts(site, shop):
     def measure(**more):
         site.configure(**settings, **more)
         with site.open_run() as run:
-            return {row.asset: row for row in run_metrics(run.census(may_be_empty=True), run).rows}
+            return {row.asset: row for row in detect_metrics(run.census(may_be_empty=True), run).result.rows}
 
     rows = measure()
     # With no catalog.json, payments may have a status too, and then the canonical filter is a second cause.
@@ -101,5 +101,5 @@ def test_the_demo_tags_exactly_the_divergent_marts(built_demo, demo_site):
 def test_the_catalogue_alone_gives_the_same_verdicts(built_demo, site):
     assert site.cli("catalog", "load", built_demo.folder / "dbt_project" / "target").status == 0
     site.configure(metrics=[REVENUE], metric_options={"discover": False})
-    result, _ = site.detect(run_metrics, write=False)
+    result, _ = site.detect(detect_metrics, write=False)
     assert {row.asset: (row.verdict, row.patterns) for row in result.rows} == EXPECTED

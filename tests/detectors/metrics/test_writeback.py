@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from custodian_dagster.detectors.metrics.acceptance import accept_metric
-from custodian_dagster.detectors.metrics.detector import run_metrics
+from custodian_dagster.detectors.metrics.detector import detect_metrics
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.estate import Coverage, TypeCoverage
 from custodian_dagster.model.scope import Scope
@@ -20,7 +20,7 @@ CANONICAL, NONCONFORMING = ["custodian.metric_canonical"], ["custodian.metric_no
 def declare(site, **settings):
     site.add(view(FCT, PAID), view(RIVAL, EVERYTHING))
     site.configure(metrics=[REVENUE], **settings)
-    return site.detect(run_metrics)
+    return site.detect(detect_metrics)
 
 
 def accept(site, table="rival", metric="revenue"):
@@ -42,14 +42,14 @@ def test_writes_the_term_tags_property_and_evidence_once(any_site):
     assert [each["asset"] for each in page["relatedAssets"]] == [FCT, RIVAL]
     assert "```diff\n- " in page["contents"]["text"]
     assert "against the canonical" in page["contents"]["text"]
-    assert site.detect(run_metrics)[1].rows == ()
+    assert site.detect(detect_metrics)[1].rows == ()
 
 
 def test_a_repaired_model_loses_its_tag_and_keeps_peoples(site):
     declare(site)
     present = site.aspect(RIVAL, "globalTags")["tags"]
     site.add(view(RIVAL, PAID, globalTags={"tags": present + tags("pii")["tags"]}))
-    result, _ = site.detect(run_metrics)
+    result, _ = site.detect(detect_metrics)
     assert site.tags(RIVAL) == ["pii"]
     assert list(site.catalog.list_urns("document")) == [result.judgement.documents[0].urn]
     assert "DIVERGENT" not in site.aspect(result.judgement.documents[0].urn, "documentInfo")["contents"]["text"]
@@ -58,7 +58,7 @@ def test_a_repaired_model_loses_its_tag_and_keeps_peoples(site):
 def test_a_renamed_column_loses_its_tag(site):
     declare(site)
     site.add(view(RIVAL, EVERYTHING.replace("revenue", "gross_order_value")))
-    site.detect(run_metrics)
+    site.detect(detect_metrics)
     assert site.tags(RIVAL) == []
 
 
@@ -74,7 +74,7 @@ def test_a_renamed_column_loses_its_tag(site):
 def test_nothing_comes_off_without_a_verdict(site, changed, sql):
     term = declare(site)[0].judgement.terms[0]
     site.add(view(changed, sql))
-    result, _ = site.detect(run_metrics)
+    result, _ = site.detect(detect_metrics)
     assert (site.tags(FCT), site.tags(RIVAL)) == (CANONICAL, NONCONFORMING)
     assert not (site.aspect(term.urn, "status") or {}).get("removed")
     assert bool(result.without_canonical) == (changed == FCT)
@@ -84,20 +84,20 @@ def test_a_partial_census_or_another_scope_changes_nothing(site):
     declare(site)
     site.add(view(RIVAL, PAID), view("wh.other.unrelated", "select 1 as one"))
     gap = Coverage({"dataset": TypeCoverage(9, 3, "page 2 failed")})
-    assert site.detect(lambda estate, run: run_metrics(replace(estate, coverage=gap), run))[1].rows == ()
-    result, receipts = site.detect(run_metrics, scope=Scope(names=("wh.other.*",)))
+    assert site.detect(lambda estate, run: detect_metrics(replace(estate, coverage=gap), run))[1].rows == ()
+    result, receipts = site.detect(detect_metrics, scope=Scope(names=("wh.other.*",)))
     assert (result.rows, receipts.rows) == ((), ())
 
 
 def test_removing_the_declaration_removes_what_it_wrote(site):
     judgement = declare(site)[0].judgement
     site.configure()
-    result, _ = site.detect(run_metrics)
+    result, _ = site.detect(detect_metrics)
     assert [(row.declared, row.verdict) for row in result.rows] == [(False, "CONFORMING"), (False, "DIVERGENT")]
     assert (site.tags(FCT), site.tags(RIVAL), site.properties(FCT)) == ([], [], {})
     assert site.aspect(FCT, "glossaryTerms")["terms"] == []
     assert all(site.aspect(page.urn, "status")["removed"] for page in (*judgement.terms, *judgement.documents))
-    assert site.detect(run_metrics)[1].rows == ()
+    assert site.detect(detect_metrics)[1].rows == ()
 
 
 def test_an_accepted_difference_holds_until_a_definition_changes(site):
@@ -106,12 +106,12 @@ def test_an_accepted_difference_holds_until_a_definition_changes(site):
     assert site.tags(RIVAL) == []
     site.forget_local_state()
     site.add(view(RIVAL, "SELECT SUM(o.amount) AS revenue -- tidied\nFROM wh.raw.orders AS o"))
-    result, _ = site.detect(run_metrics)
+    result, _ = site.detect(detect_metrics)
     assert (result.rows[1].verdict, result.rows[1].accepted, result.judgement.findings) == ("DIVERGENT", True, ())
     assert site.tags(RIVAL) == []
 
     site.add(view(FCT, PAID + " and amount > 0"))
-    result, _ = site.detect(run_metrics)
+    result, _ = site.detect(detect_metrics)
     assert (result.rows[1].acceptance.lapsed, site.tags(RIVAL)) == (True, NONCONFORMING)
 
 
@@ -148,4 +148,4 @@ def test_the_command_accepts_a_model_that_only_the_manifest_knows(site):
     printed = site.cli("accept", "rival", "--metric", "revenue", "--by", "finance")
     assert (printed.status, printed.stderr) == (0, "")
     with site.open_run() as run:
-        assert run_metrics(run.census(may_be_empty=True), run).rows[1].acceptance.by == "finance"
+        assert detect_metrics(run.census(may_be_empty=True), run).result.rows[1].acceptance.by == "finance"

@@ -2,8 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from custodian_dagster.detectors.acceptance import Acceptance, accept
-from custodian_dagster.detectors.schema.detector import run_schema
+from custodian_dagster.detectors.acceptance import accept
+from custodian_dagster.detectors.schema.detector import detect_schema
+from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.scope import Scope
 from tests.support.aspects import NOW, dashboard, removed, table, urn
@@ -14,7 +15,7 @@ IMPACTED = ["custodian.incident_impacted"]
 
 
 def changes(site, days=0, **options):
-    result, receipts = site.detect(run_schema, NOW + timedelta(days=days), **options)
+    result, receipts = site.detect(detect_schema, NOW + timedelta(days=days), **options)
     assert not receipts.having("failed")
     return [(row.urn, row.column, row.change, row.root) for row in result.rows]
 
@@ -52,7 +53,7 @@ def test_a_lasting_break_stays_open_and_is_not_rewritten_even_without_local_stat
     begin(site).add(schema("raw", **CUT))
     changes(site, 1)
     for day in (2, 3):
-        result, receipts = site.detect(run_schema, NOW + timedelta(days=day))
+        result, receipts = site.detect(detect_schema, NOW + timedelta(days=day))
         assert ([row.column for row in result.rows], receipts.rows) == (["income"], ())
         site.forget_local_state()
     site.add(schema("raw", **WHOLE))
@@ -71,7 +72,7 @@ def test_a_rebuilt_baseline_resolves_nothing(remote_site):
 
 def test_a_missing_schema_is_unknown(site):
     begin(site, schema("mart", **WHOLE), derived("mart", "raw"), dashboard("sales", "mart")).add(schema("raw"))
-    result, _ = site.detect(run_schema)
+    result, _ = site.detect(detect_schema)
     assert (result.rows, result.unknown, site.incidents()) == ((), (urn("raw"),), {})
 
     site.add(schema("raw", **CUT), schema("mart", **CUT))
@@ -149,7 +150,7 @@ def test_accepting_a_root_takes_its_echoes_and_outlives_local_state(site):
 
     assert "risk-team (planned) accepted the new schema" in only_incident(site)["status"]["message"]
     assert site.tags(model_urn("risk")) == []
-    result, receipts = site.detect(run_schema, NOW + timedelta(days=2))
+    result, receipts = site.detect(detect_schema, NOW + timedelta(days=2))
     assert (result.rows, receipts.rows) == ((), ())
     with pytest.raises(Refused, match="no schema break or drift"):
         accepted(site, "raw")
@@ -181,7 +182,7 @@ def test_a_flood_of_breaks_writes_baselines_only_for_its_incidents(site):
             == {table for table, _ in incident_states(site)}
             == {urn("t0"), urn("t1")}
         )
-    assert site.detect(run_schema, NOW + timedelta(days=1))[1].rows == ()
+    assert site.detect(detect_schema, NOW + timedelta(days=1))[1].rows == ()
 
 
 def test_a_scoped_run_leaves_other_tables_alone(site):

@@ -1,7 +1,7 @@
 import pytest
 
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.detectors.sweep.findings.notices import is_about_notice
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.times import to_millis
@@ -50,7 +50,7 @@ def test_a_quiet_notice_ends_in_a_drop_statement_and_not_a_day_sooner(any_site):
     notice, alarms = watched(site, 32)
     assert (notice.state, notice.drop_statement, alarms) == ("CLEAR", DROP, [])
     assert "Remove it from the dbt project first." in notice.detail
-    assert site.detect(run_sweep, now(32), now=now(32))[1].rows == ()
+    assert site.detect(detect_sweep, now(32), now=now(32))[1].rows == ()
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_partial_census_gives_no_drop(remote_site):
 
 def test_the_notice_follows_the_real_clock_and_not_as_of(retired):
     retired.add(QUIET)
-    scores, _ = retired.detect(run_sweep, now(-200), now=now(32), write=False)
+    scores, _ = retired.detect(detect_sweep, now(-200), now=now(32), write=False)
     assert scores.retirements[0].drop_statement == DROP
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from custodian_dagster.catalog.mutations import Deletion
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.detectors.sweep.measure.ledger import read_ledger
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.writes import Outcome
@@ -18,7 +18,7 @@ STAGED = "custodian.deprecation_candidate"
 
 
 def sweep(site, *arguments, **options):
-    scores, receipts = site.detect(run_sweep, *arguments, **options)
+    scores, receipts = site.detect(detect_sweep, *arguments, **options)
     assert not receipts.having(Outcome.FAILED)
     return {row.urn: row for row in scores.rows}, receipts
 

@@ -10,7 +10,7 @@ from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.facts_lineage import EDGE_FIELDS
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.detection.measured import remember_newest_rows
-from custodian_dagster.detectors.sweep.detector import run_sweep
+from custodian_dagster.detectors.sweep.detector import detect_sweep
 from tests.support.aspects import NOW, STAMP, ago, dashboard, operation, removed, table, tags, urn, usage, used_pair
 
 T = urn("shop.t")
@@ -27,7 +27,7 @@ VIEW = {"viewProperties": {"materialized": False, "viewLogic": "select 1", "view
 def judge(site):
     def verdicts(*groups):
         site.add(used_pair(), *groups)
-        scores, _ = site.detect(run_sweep, write=False)
+        scores, _ = site.detect(detect_sweep, write=False)
         return {row.urn: row for row in scores.rows}
 
     return verdicts
@@ -229,7 +229,7 @@ def test_what_is_no_hold(judge, marker):
 def test_hold_patterns_are_settings_and_counted(site):
     site.configure(sweep={"holds": {"retention": "sox*"}})
     site.add(used_pair(), table(T, globalTags=tags("SOX-7")), table("shop.u", custom={"retention": "1y"}))
-    scores, _ = site.detect(run_sweep, write=False)
+    scores, _ = site.detect(detect_sweep, write=False)
     assert scores.spared_by_pattern == {"sox*": 1}
     assert [row.name for row in scores.rows if row.verdict == "CANDIDATE"] == ["shop.u"]
 

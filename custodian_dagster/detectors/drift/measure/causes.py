@@ -5,7 +5,7 @@ from custodian_dagster.detectors.drift.model.verdicts import Cause
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.labels import own_urn
 
-_DETECTORS = ("freshness", "schema")
+EXPLAINED_BY = ("freshness", "schema")
 
 
 def likely_cause(estate: Estate, run: Run, table: str) -> Cause | None:
@@ -13,7 +13,7 @@ def likely_cause(estate: Estate, run: Run, table: str) -> Cause | None:
     lineage = estate.lineage
     hops = {**lineage.upstream(table), **dict.fromkeys(lineage.siblings(table), 0)}
     causes, unseen = [], {}
-    for detector in _DETECTORS:
+    for detector in EXPLAINED_BY:
         if result := run.earlier.get(detector):
             found = (each for each in result.judgement.findings if each.incident_type and each.urn in hops)
             causes += [Cause(each.urn, each.title, each.incident_urn) for each in found]

@@ -139,4 +139,4 @@ class HealthJudge:
 
 
 def _titles(findings: Iterable[Finding], model: str) -> list[str]:
-    return [finding.title.rpartition(" (feeds model")[0] for finding in findings if model in finding.impacted]
+    return [finding.short_title or finding.title for finding in findings if model in finding.impacted]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE, STALE_UPSTREAM
 from custodian_dagster.detectors.freshness.model.verdicts import Measurement, Reason, Sighting, State, Verdict
 from custodian_dagster.model.entity import Entity
-from custodian_dagster.model.labels import Property, Tag
 
 _KEY = "freshness/last_measured"
 
@@ -28,7 +28,7 @@ class FreshnessMemory:
         """When the table last had rows: by our own measurement, our evidence on it, or the catalogue's profile."""
         if (last := self._last.get(table[0].urn)) and last.sighting:
             return last.sighting
-        evidence = (str(text) for member in table for text in member.properties.get(Property.FRESHNESS_EVIDENCE, ()))
+        evidence = (str(text) for member in table for text in member.properties.get(FRESHNESS_EVIDENCE, ()))
         was_measured = any(text.startswith((State.FRESH, State.STALE)) for text in evidence)
         profiles = (Sighting(member.profiled_at, member.row_count) for member in table if member.row_count)
         return next(profiles, Sighting() if was_measured else None)
@@ -36,10 +36,10 @@ class FreshnessMemory:
     def last_stale(self, table: list[Entity]) -> Verdict | None:
         if last := self._last.get(table[0].urn):
             return last.stale
-        is_tagged = any(tag in (Tag.STALE, Tag.STALE_UPSTREAM) for member in table for tag in member.tags)
+        is_tagged = any(tag in (STALE, STALE_UPSTREAM) for member in table for tag in member.tags)
         return Verdict(State.STALE, Reason.TOO_OLD, "stale when it was last measured") if is_tagged else None
 
-    def remember(self, measured: Mapping[str, tuple[Measurement, Verdict]]) -> None:
+    def to_keep(self, measured: Mapping[str, tuple[Measurement, Verdict]]) -> dict[str, object]:
         as_of = self._run.as_of
         for urn, (measurement, verdict) in measured.items():
             last = self._last.get(urn, _Last(as_of))
@@ -49,5 +49,4 @@ class FreshnessMemory:
                 last = replace(last, sighting=Sighting(as_of, measurement.rows or None, measurement.newest))
             stale = {State.STALE: verdict, State.FRESH: None}.get(verdict.state, last.stale)
             self._last[urn] = replace(last, as_of=as_of, stale=stale)
-        if measured:
-            self._run.state.write(_KEY, self._last)
+        return {_KEY: self._last} if measured else {}

@@ -47,23 +47,24 @@ class Baselines:
         self._files: dict[str, dict[str, Baseline]] = {}
 
     def get(self, urn: str) -> Baseline | None:
-        key = _file_of(urn)
-        if key not in self._files:
-            self._files[key] = self._read(key)
-        return self._files[key].get(urn)
+        return self._read(_file_of(urn)).get(urn)
 
-    def save(self, baselines: dict[str, Baseline], *, replace: bool) -> None:
-        """Reads each file again, since another run may have written it. Without `replace`, only gaps are filled."""
+    def to_keep(self, baselines: dict[str, Baseline], *, replace: bool) -> dict[str, object]:
+        """The files that change. Without `replace`, only gaps are filled."""
         by_file: dict[str, dict[str, Baseline]] = defaultdict(dict)
         for urn, baseline in baselines.items():
             by_file[_file_of(urn)][urn] = baseline
+        keep: dict[str, object] = {}
         for key, changed in by_file.items():
             stored = self._read(key)
             if (merged := stored | changed if replace else changed | stored) != stored:
-                self._state.write(key, merged)
+                keep[key] = merged
+        return keep
 
     def _read(self, key: str) -> dict[str, Baseline]:
-        return self._state.read(key, dict[str, Baseline]) or {}
+        if key not in self._files:
+            self._files[key] = self._state.read(key, dict[str, Baseline]) or {}
+        return self._files[key]
 
 
 def _file_of(urn: str) -> str:

@@ -29,15 +29,17 @@ def gather_history(estate: Estate, run: Run, unconsumed: Collection[str], kept: 
         for urn in kept.keys() | local.keys() | seen.keys()
         if urn in estate.entities or not estate.coverage.complete
     }
-    # Dry runs remember too: these are facts, and forgetting a read is what would be unsafe.
-    if activity != local:
-        run.state.write(_STATE_KEY, activity)
     manifest = run.settings.dbt.manifest_path
     return History(
         activity=activity,
         newest_rows=newest_rows(run.state, run.as_of),
         dbt_references=dbt_references(estate, manifest) if manifest else {},
     )
+
+
+def to_keep(history: History) -> dict[str, object]:
+    """Dry runs remember too: these are facts, and forgetting a read is what would be unsafe."""
+    return {_STATE_KEY: history.activity}
 
 
 def _latest_rows(estate: Estate) -> dict[str, Activity]:

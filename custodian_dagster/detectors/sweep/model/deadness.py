@@ -47,6 +47,8 @@ class Deadness:
     """For a candidate, the upstream tables and jobs that feed nothing else."""
     resumed_at: datetime | None = None
     """Where the last short gap in usage rows within `unread` ends."""
+    dependants: tuple[str, ...] = ()
+    """The part of the evidence that says what may depend on it, although lineage shows no consumer."""
 
 
 @dataclass(frozen=True)

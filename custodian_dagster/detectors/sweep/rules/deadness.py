@@ -18,6 +18,8 @@ from custodian_dagster.model.times import day, latest
 Reason = tuple[str, str]
 """A code and its sentence."""
 
+_DEPENDANTS = {"possible_consumer", "dbt_reference"}
+
 
 @dataclass(frozen=True, slots=True)
 class History:
@@ -103,6 +105,7 @@ class _Judge:
                     size_bytes=max(sizes, default=None),
                     frees=() if retired else frees,
                     resumed_at=group.resumed_at,
+                    dependants=tuple(text for code, text in reasons if code in _DEPENDANTS),
                 )
 
     def _pool(self, tables: list[str], consumed: bool) -> _Group:

@@ -13,7 +13,6 @@ from custodian_dagster.model.retirement import Decision, Notice, NoticeState, us
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.times import day, latest
 
-_DEPENDANTS = {"possible_consumer", "dbt_reference"}
 _HOLDS = {"retention", "legal_hold", "kept"}
 _NOT_OBSERVED = "The notice was not observed"
 _USUAL_BUCKET = timedelta(days=1)
@@ -63,8 +62,7 @@ def _signs_of_use(estate: Estate, retired: Retired, policy: SweepSettings) -> It
         yield f"Queried on {day(row.last_read.start)}, {_when(row.last_read, approved_at)}."
     if row.verdict is Verdict.IN_USE:
         yield f"It now feeds {_labels(estate, retired.consumers)}."
-    elif _DEPENDANTS.intersection(row.reasons):
-        yield from (sentence for sentence in row.evidence if not sentence.startswith("Queried on"))
+    yield from row.dependants
     created_at = latest(*(member.created_at for member in estate.table(row.urn)))
     if created_at and created_at > approved_at:
         yield f"It was created again on {day(created_at)}, so it may not be the table that was approved."

@@ -1,0 +1,1 @@
+"""Released names that have no successor. Only `moves` leads here."""
