@@ -25,6 +25,7 @@ MOVES = {
     "defs.detectors.metrics:DETECTOR": "detectors.metrics.detector:DETECTOR",
     "defs.detectors.schema:DETECTOR": "detectors.schema.detector:DETECTOR",
     "defs.detectors.sweep:DETECTOR": "detectors.sweep.detector:DETECTOR",
+    "detectors.acceptance": "acceptance",
     "detectors.acceptance:Acceptance": "model.acceptance:Acceptance",
     "detectors.collect": "detection.collect",
     "detectors.collect:collect_findings": "_retired.detection:collect_findings",

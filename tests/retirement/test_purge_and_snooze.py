@@ -105,7 +105,7 @@ def test_purge_removes_only_our_writes_and_a_reinstall_works(any_site):
 
 def test_purge_finds_our_tags_beyond_the_census_and_leaves_a_persons_copy(site):
     stage(site)
-    ours = {"tags": [{"tag": STALE.value, "attribution": {**STAMP, "source": SOURCE}}]}
+    ours = {"tags": [{"tag": STALE, "attribution": {**STAMP, "source": SOURCE}}]}
     holders = ["urn:li:dataFlow:(airflow,load,PROD)", f"urn:li:schemaField:({OLD},id)", "urn:li:notebook:(hex,1)"]
     site.add([Write(each, "globalTags", ours) for each in holders], removed(OLD))
     site.add(table("shop.theirs", globalTags=tags(CANDIDATE_TAG)))

@@ -107,7 +107,7 @@ def test_a_refused_write_costs_the_others_nothing(remote_site):
     site.add(
         [
             Write(
-                FRESHNESS_EVIDENCE.value,
+                FRESHNESS_EVIDENCE,
                 "propertyDefinition",
                 {"qualifiedName": "x", "entityTypes": ["urn:li:entityType:datahub.dataset"], **limited},
             )

@@ -5,12 +5,12 @@ from datetime import date
 import dagster as dg
 from pydantic import Field
 
+from custodian_dagster.acceptance import Accepted, accept
 from custodian_dagster.defs.deciding import decision_job
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.defs.writeback import receipts_metadata
-from custodian_dagster.detectors.acceptance import Accepted, accept
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import CustodianError, UsageError
 from custodian_dagster.reporting.headlines import failed_writes

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from custodian_dagster.detectors.acceptance import accept
+from custodian_dagster.acceptance import accept
 from custodian_dagster.detectors.drift.detector import detect_drift
 from custodian_dagster.detectors.freshness.detector import detect_freshness
 from custodian_dagster.model.acceptance import Acceptance

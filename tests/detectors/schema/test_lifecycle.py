@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from custodian_dagster.detectors.acceptance import accept
+from custodian_dagster.acceptance import accept
 from custodian_dagster.detectors.schema.detector import detect_schema
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused

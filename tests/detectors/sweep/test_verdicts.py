@@ -9,7 +9,8 @@ from custodian_dagster.catalog import registry
 from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.facts_lineage import EDGE_FIELDS
 from custodian_dagster.catalog.protocol import Write
-from custodian_dagster.detection.measured import remember_newest_rows
+from custodian_dagster.detection.detector import keep_state
+from custodian_dagster.detection.measured import with_newest_rows
 from custodian_dagster.detectors.sweep.detector import detect_sweep
 from tests.support.aspects import NOW, STAMP, ago, dashboard, operation, removed, table, tags, urn, usage, used_pair
 
@@ -357,7 +358,7 @@ def test_the_manifest_can_be_ahead_of_the_catalogue(site, judge, section, key, v
 
 def test_a_measurement_overrules_last_modified(site, judge):
     with site.open_run() as run:
-        remember_newest_rows(run.state, {T: NOW - timedelta(days=200)}, NOW)
+        keep_state(run.state, with_newest_rows(run.state, {T: NOW - timedelta(days=200)}, NOW))
     row = judge(table(T, modified=1))[T]
     assert (row.verdict, row.signals["stale"]) == ("CANDIDATE", True)
 
