@@ -5,14 +5,16 @@ from typing import Any
 
 from custodian_dagster.cli.deciding import looking, source_of
 from custodian_dagster.cli.terminal import heading, print_json, say, show_table
-from custodian_dagster.cli.views.sweep import extra_json, show_notices
 from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes
 from custodian_dagster.detectors.sweep.detector import DETECTOR
+from custodian_dagster.detectors.sweep.view import notice_groups, retirement_json
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.retirement import Lessons
 from custodian_dagster.model.text import byte_size, counted, moment
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import short_name
+from custodian_dagster.render.section import Subject
+from custodian_dagster.render.terminal import show_blocks
 from custodian_dagster.reporting.headlines import census_headline
 from custodian_dagster.retirement.review import Review
 from custodian_dagster.settings import Settings
@@ -46,7 +48,6 @@ def list_decisions(settings: Settings, as_json: bool) -> None:
     kept = [each for each in review.decisions.standing if each.keeps(review.now) and estate.lineage.is_live(each.table)]
     kept.sort(key=lambda decision: (decision.until, decision.table))
     if as_json:
-        extra = extra_json(scores)
         document: dict[str, Any] = {
             "complete": estate.coverage.complete,
             "staged": [
@@ -64,7 +65,7 @@ def list_decisions(settings: Settings, as_json: bool) -> None:
                 for each in kept
             ],
         }
-        print_json(document | {key: extra[key] for key in ("retirements", "decisions")})
+        print_json(document | retirement_json(scores))
     else:
         say(census_headline(estate))
         heading("Staged", f"{counted(len(staged), 'table')} waiting for `custodian approve` or `custodian reject`.")
@@ -73,7 +74,7 @@ def list_decisions(settings: Settings, as_json: bool) -> None:
             for row in staged
         ]
         show_table(["Table", "Verdict now", "Score", "Size", "Evidence"], rows, limit=None)
-        show_notices(scores.retirements, limit=None)
+        show_blocks(notice_groups(scores.retirements, Subject(None, estate).entity), limit=None)
         if kept:
             heading("Kept", f"{counted(len(kept), 'table')}.")
             rows = [

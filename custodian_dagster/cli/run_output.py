@@ -1,23 +1,20 @@
 """A daily run as text or JSON, and its exit status."""
 
-import importlib
 from typing import Any
 
 from custodian_dagster.catalog.wire import collector_paused
 from custodian_dagster.cli.launch import DailyRun
 from custodian_dagster.cli.terminal import complain, heading, note, say, show_table
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.text import counted, moment
 from custodian_dagster.model.writes import Outcome, Receipts
+from custodian_dagster.render.section import Subject
+from custodian_dagster.render.terminal import show_sections
 from custodian_dagster.reporting.headlines import census_headline, failed_writes, writes_headline
 
 JSON_FORMAT = 1
-_SECTIONS = ("deadness", "freshness", "schema", "drift", "metrics")
 _FAILURES_SHOWN = 10
-
-
-def _view(detector: str) -> Any:
-    return importlib.import_module(f"custodian_dagster.cli.views.{detector}")
 
 
 @collector_paused()
@@ -39,12 +36,10 @@ def run_json(run: DailyRun) -> dict[str, Any]:
             },
             "gaps": coverage.gaps if coverage else [],
         },
-        **{section: [] for section in _SECTIONS},
+        **{each.json_key or name: [] for name, each in all_detectors().items()},
     }
-    for detector, result in run.results.items():
-        view = _view(detector)
-        document[view.SECTION] = view.as_json(result)
-        document.update(view.extra_json(result) if hasattr(view, "extra_json") else {})
+    for name, result in run.results.items():
+        document.update(all_detectors()[name].json(result))
     return document | {
         "findings": [
             {
@@ -97,8 +92,8 @@ def show_run(run: DailyRun) -> None:
         say(f"Nothing was read from {run.estate.source}, so nothing was judged.")
         return
     say(f"As of {moment(run.as_of)}. {census_headline(run.estate)}")
-    for detector, result in run.results.items():
-        _view(detector).show(result, run.estate)
+    for name, result in run.results.items():
+        show_sections(all_detectors()[name].view(result, Subject(None, run.estate)))
     if run.receipts:
         if active := [[each.type, each.title] for each in run.receipts.incidents if each.state == "ACTIVE"]:
             heading(

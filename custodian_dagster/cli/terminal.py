@@ -2,74 +2,26 @@
 
 import json
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from custodian_dagster.cli.layout import table_lines, wrapped
 from custodian_dagster.model.text import printable
+from custodian_dagster.render.terminal import ROWS, heading, open_console, print_text, say, say_verbatim, show_table
 
-ROWS = 25
+__all__ = ["ROWS", "complain", "heading", "note", "print_json", "progress_bar", "say", "say_verbatim", "show_table"]
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_COLOURS = {
-    **dict.fromkeys(("STALE", "DRIFTED", "DIVERGENT", "critical", "failed", "ACTIVE", "FAILING"), "red"),
-    **dict.fromkeys(("CANDIDATE", "UNKNOWN", "UNMEASURED", "UNCOVERED", "LEARNING", "warning", "pending"), "yellow"),
-    **dict.fromkeys(
-        ("FRESH", "STABLE", "CONFORMING", "SPARED", "IN_USE", "verified", "RESOLVED", "HEALTHY", "ok"), "green"
-    ),
-}
-
-
-def _console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-
-
-def _width(console: Console) -> int:
-    """In a log or a pipe there is no window to fit, and a folded sentence cannot be searched for."""
-    return console.width if console.is_terminal else sys.maxsize
-
-
-def _print(text: Text, *, stderr: bool = False) -> None:
-    console = _console(stderr=stderr)
-    console.print(Text("\n").join(wrapped(text, _width(console))), soft_wrap=True)
-
-
-def say(text: str = "", style: str = "") -> None:
-    _print(Text(printable(text), style))
-
-
-def say_verbatim(text: str) -> None:
-    """For SQL, where an added line break could change a quoted name."""
-    _console().print(Text(printable(text)), soft_wrap=True)
-
-
-def heading(title: str, headline: str = "") -> None:
-    _print(Text.assemble("\n", (title, "bold"), headline and f"  {printable(headline)}"))
 
 
 def complain(text: str, label: str = "Error", style: str = "bold red") -> None:
-    _print(Text.assemble((f"{label}: ", style), printable(text)), stderr=True)
+    print_text(Text.assemble((f"{label}: ", style), printable(text)), stderr=True)
 
 
 def note(text: str) -> None:
     complain(text, "Note", "bold yellow")
-
-
-def show_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: int | None = ROWS) -> None:
-    """Verdicts and outcomes are coloured. Prints nothing when there are no rows."""
-    if not rows:
-        return
-    console = _console()
-    shown = [[Text(printable(str(cell)), _COLOURS.get(str(cell), "")) for cell in row] for row in rows[:limit]]
-    rule = "-" if console.options.ascii_only else "─"
-    console.print(Text("\n").join(table_lines(header, shown, _width(console), rule)), soft_wrap=True)
-    if len(rows) > len(shown):
-        say(f"… and {len(rows) - len(shown):,} more, in the report and in --json.", "dim")
 
 
 def print_json(document: object) -> None:
@@ -81,7 +33,7 @@ def print_json(document: object) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     """One line on stderr that shows the step at work. Silent when stderr is not a terminal."""
-    console = _console(stderr=True)
+    console = open_console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

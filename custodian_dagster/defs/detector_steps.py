@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import dagster as dg
 
 from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.defs.resources import Context
-from custodian_dagster.defs.summaries import check_result
+from custodian_dagster.defs.summaries import check_result, view_metadata
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
 from custodian_dagster.detection.detector import Detected, Detector
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.render.section import Subject
 
 
 class Verdict(NamedTuple):
@@ -29,10 +29,6 @@ class DetectorSteps:
     detector: Detector[Any]
 
     @property
-    def _page(self) -> Any:
-        return import_module(f"custodian_dagster.defs.detectors.{self.detector.name}")
-
-    @property
     def inputs(self) -> dict[str, dg.AssetIn]:
         earlier = {name: each for name, each in self.wiring.detector_inputs().items() if name in self.detector.after}
         return {"estate": dg.AssetIn(self.wiring.key(CENSUS)), **earlier}
@@ -44,7 +40,7 @@ class DetectorSteps:
 
     @property
     def check_specs(self) -> list[dg.AssetCheckSpec]:
-        check = self._page.CHECK
+        check = self.detector.check
         return [self.wiring.check_spec(check.name, self.detector.asset, check.description)] if check else []
 
     def begin(self, context: Context, earlier: Mapping[str, Any]) -> Run:
@@ -60,15 +56,16 @@ class DetectorSteps:
     ) -> Verdict:
         result = self.detector.run(estate, run, conclude)
         result = replace(result, judgement=replace(with_snoozes(result.judgement, estate, run), started_at=run.now))
-        metadata = {**self._page._metadata(result, estate, run), "dagster/row_count": len(result.rows)}
+        sections = self.detector.view(result, Subject(run.settings, estate))
+        metadata = {**view_metadata(sections), "dagster/row_count": len(result.rows)}
         if run.is_scoped:
             metadata["scope"] = run.scope_text
         return Verdict(result, metadata, self._checks(result, estate))
 
     def _checks(self, result: Any, estate: Estate) -> list[dg.AssetCheckResult]:
-        if (check := self._page.CHECK) is None:
+        if (check := self.detector.check) is None:
             return []
-        failures = check.failures(result, estate)
+        failures = [each.text for each in check.failures(result, estate)]
         if not failures and not estate.coverage.complete:
             failures = ["The census is partial, so there is no all-clear."]
         return [check_result(check.name, failures, dg.AssetCheckSeverity.WARN, "Nothing that was judged fails it.")]

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.acceptance import Acceptance, Taken
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.findings import Finding, Judgement
+from custodian_dagster.model.findings import Failure, Finding, Judgement
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.model.labels import Owned
+from custodian_dagster.render.section import Section, Subject
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.lock import history_lock
@@ -73,8 +74,7 @@ class Check(Generic[Result]):
 
     name: str
     description: str
-    failures: Callable[[Result, Estate], list[str]]
-    """One plain line for each thing that fails it."""
+    failures: Callable[[Result, Estate], list[Failure]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,14 @@ class Detector(Generic[Result]):
     result: type[Result]
     detect: Callable[[Estate, Run], Detected[Result]]
     """It writes nothing. A `Sharding` reads its warehouses in parallel."""
+    view: Callable[[Result, Subject], Sequence[Section]]
+    """What the terminal, Dagster and the report show."""
+    json: Callable[[Result], Mapping[str, Any]]
+    """Top-level keys of `--json`."""
 
+    json_key: str = ""
+    """Of its rows in `--json`, an empty list when it did not run. By default its name."""
+    check: Check[Result] | None = None
     after: tuple[str, ...] = ()
     """Detectors that go first, when they are in the same run. Their results are in `Run.earlier`."""
     kinds: tuple[str, ...] = ("python",)

@@ -89,10 +89,13 @@ class Estate:
         entity = self.entities.get(urn)
         if entity is None:
             return short_name(urn)
+        return "{} ({})".format(*self.name_and_kind(entity))
+
+    def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name
         if entity.title and (found := _ID.search(name)):
             name = entity.title if self._titles[entity.title] <= 1 else f"{entity.title} {found.group()[:8]}"
-        return f"{name} ({entity.platform if entity.type == 'dataset' else entity.type})"
+        return name, str(entity.platform if entity.type == "dataset" else entity.type)
 
     def table(self, urn: str) -> list[Entity]:
         """The entity and its siblings, the warehouse's first."""

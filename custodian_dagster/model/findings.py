@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from custodian_dagster.model.labels import Owned, own_urn
 from custodian_dagster.model.urns import digest, short_name
@@ -52,6 +52,8 @@ class Finding:
     narrative: str = ""
     """A model's prose, added later. It decides nothing."""
     snoozed_until: datetime | None = None
+    gist: str = ""
+    """The fact that says most, for where there is room for one line."""
     short_title: str = ""
     """The title without what it feeds, where it names that."""
     obstacle: str = ""
@@ -64,6 +66,13 @@ class Finding:
     @property
     def incident_urn(self) -> str:
         return own_urn("incident", self.detector, self.cause)
+
+
+class Failure(NamedTuple):
+    """One thing that fails a detector's check."""
+
+    urn: str | None
+    text: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from custodian_dagster.detectors.sweep.model.deadness import DeadnessScores, Verdict
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.model.text import counted
@@ -18,17 +17,6 @@ def census_headline(estate: Estate) -> str:
         read
         if estate.coverage.complete
         else f"{read} The census is PARTIAL: nothing is staged, and there is no all-clear."
-    )
-
-
-def sweep_headline(scores: DeadnessScores) -> str:
-    counts = Counter(row.verdict for row in scores.tables)
-    if not counts:
-        return "No table was judged."
-    others = [f"{counts[each]:,} {each.lower().replace('_', ' ')}" for each in list(Verdict)[1:] if counts[each]]
-    found = counted(counts[Verdict.CANDIDATE], "candidate") if counts[Verdict.CANDIDATE] else "No candidate"
-    return (
-        f"{found} for retirement among {counted(counts.total(), 'table')}{': ' if others else ''}{', '.join(others)}."
     )
 
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from custodian_dagster.detection.detector import Clues, Detected, Detector
+from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
+from custodian_dagster.detectors.drift import view
 from custodian_dagster.detectors.drift.acceptance import accept_drift
 from custodian_dagster.detectors.drift.findings import NAME, blind_spot, drift_assertion, drift_finding, outages
 from custodian_dagster.detectors.drift.measure.causes import EXPLAINED_BY, likely_cause
@@ -221,6 +222,9 @@ DETECTOR: Detector[DriftResult] = Detector(
     description="One row for each watched column: the last complete day against its reference, with PSI and KS.",
     result=DriftResult,
     detect=detect_drift,
+    view=view.sections,
+    json=view.as_json,
+    check=Check("features_stable", "Every drift rule was measured, and no column has drifted.", view.failures),
     after=EXPLAINED_BY,
     kinds=("sql", "scipy"),
     reads_manifest=True,

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from custodian_dagster.detection.detector import Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
 from custodian_dagster.detection.measured import with_newest_rows
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
+from custodian_dagster.detectors.freshness import view
 from custodian_dagster.detectors.freshness.findings import Case, Ruling
 from custodian_dagster.detectors.freshness.measure.catalogue_clocks import read_catalogue_clocks
 from custodian_dagster.detectors.freshness.measure.dbt_sources import (
@@ -209,6 +210,9 @@ DETECTOR = Detector(
     description="One row for each dataset and unmatched rule: its promise beside the age of its data, and the clock.",
     result=FreshnessResult,
     detect=detect_freshness,
+    view=view.sections,
+    json=view.as_json,
+    check=Check("data_fresh", "No table is older than promised, and every warehouse could be reached.", view.failures),
     kinds=("python", "sql"),
     reads_manifest=True,
     owns=OWNS,

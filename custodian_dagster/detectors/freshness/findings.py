@@ -237,9 +237,10 @@ class Ruling:
         models = [urn for urn in downstream if entity_type(urn) == "mlModel"]
         features = [urn for urn in downstream if entity_type(urn) == "mlFeature"]
         shown = {*echoes, *dashboards, *models}
+        measured = "; ".join((verdict.evidence, *case.caveats))
         facts = (
             *_terms(case),
-            ("Measured", "; ".join((verdict.evidence, *case.caveats))),
+            ("Measured", measured),
             ("Read from", case.measured_in or ""),
             ("Upstream", self._upstream(attribution)),
             ("Echoes", self._names(echoes)),
@@ -259,6 +260,7 @@ class Ruling:
             owners=estate.owners(table),
             incident_type="FRESHNESS",
             impacted=tuple(models),
+            gist=measured,
             evidence=f"{verdict.reason} {verdict.newest.isoformat() if verdict.newest else ''}".strip(),
         )
 
@@ -283,6 +285,7 @@ class Ruling:
                 next_step=case.verdict.next_step,
                 owners=self._estate.owners(urn) if urn else (),
                 evidence=case.verdict.reason.value,
+                gist=case.verdict.evidence,
             )
             for urn, name, case in spots
         ]
@@ -305,6 +308,7 @@ class Ruling:
                 next_step=verdicts[0].next_step,
                 obstacle=verdicts[0].evidence,
                 evidence=reason.value,
+                gist=verdicts[0].evidence,
             )
             for (warehouse, reason), verdicts in struck.items()
         ]

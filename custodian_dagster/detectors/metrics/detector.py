@@ -1,7 +1,8 @@
 """Finds rival definitions of each metric and proves how they differ."""
 
-from custodian_dagster.detection.detector import Detected, Detector, Wakes
+from custodian_dagster.detection.detector import Check, Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.metrics import view
 from custodian_dagster.detectors.metrics.model import OWNS, PATTERN_LABELS
 from custodian_dagster.metrics.rows import MetricsResult
 from custodian_dagster.model.acceptance import Acceptance, Taken
@@ -39,6 +40,11 @@ DETECTOR = Detector(
     description="One row for each column that computes a metric: its verdict against the canonical one, and why.",
     result=MetricsResult,
     detect=detect_metrics,
+    view=view.sections,
+    json=view.as_json,
+    check=Check(
+        "metrics_conform", "Every column of a declared metric agrees with its canonical definition.", view.failures
+    ),
     kinds=("sql",),
     reads_manifest=True,
     needs_catalog=lambda settings: settings.dbt.manifest_path is None,

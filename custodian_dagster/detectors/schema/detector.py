@@ -1,7 +1,8 @@
 """The schema detector."""
 
-from custodian_dagster.detection.detector import Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.schema import view
 from custodian_dagster.detectors.schema.findings import NAME
 from custodian_dagster.detectors.schema.model import SchemaResult
 from custodian_dagster.detectors.schema.review import SchemaReview
@@ -32,6 +33,9 @@ DETECTOR = Detector(
     description="One row for each column that differs from its dataset's baseline, with where a break began.",
     result=SchemaResult,
     detect=detect_schema,
+    view=view.sections,
+    json=view.as_json,
+    check=Check("schemas_stable", "No column is removed, renamed or incompatibly retyped.", view.failures),
     wakes_on=Wakes(frozenset(("dataset", aspect) for aspect in ("status", "schemaMetadata", "siblings")), on_gap=True),
     accept=_accept,
     clues=lambda result: Clues(result.judgement.findings),

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.sweep import view
 from custodian_dagster.detectors.sweep.findings.notices import is_about_notice, notice_findings
 from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
@@ -144,6 +145,9 @@ DETECTOR = Detector(
     description="One row for each dataset: whether anything still needs it, with the score and the evidence.",
     result=DeadnessScores,
     detect=detect_sweep,
+    view=view.sections,
+    json=view.as_json,
+    json_key="deadness",
     after=("freshness",),
     reads_manifest=True,
     owns=OWNS,

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from custodian_dagster.render.section import Section
 from custodian_dagster.reporting.html.page import PAGE, report_files
-from custodian_dagster.reporting.html.parts import Section
 from custodian_dagster.reporting.html.subject import Subject
 from custodian_dagster.storage.files import Location, location, write_file
 

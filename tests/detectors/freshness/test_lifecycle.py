@@ -10,10 +10,10 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.definitions import build_definitions
 from custodian_dagster.detection.measured import newest_rows
 from custodian_dagster.detectors.freshness.detector import detect_freshness
+from custodian_dagster.detectors.freshness.view import failures
 from custodian_dagster.model.estate import Coverage, TypeCoverage
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.urns import dataset_urn
-from custodian_dagster.reporting.freshness import freshness_failures
 from tests.support.aspects import NOW, PERSON, STAMP, dashboard, operation, table, tags
 from tests.support.warehouses import ScratchWarehouse
 
@@ -64,7 +64,7 @@ class Pipeline:
         with self.site.open_run(LATER) as run:
             estate = run.census()
             result = detect_freshness(estate, run).result
-        return freshness_failures(result.rows, result.judgement, estate)
+        return [each.text for each in failures(result, estate)]
 
     def incidents(self):
         return {info["entities"][0]: info["status"]["state"] for info in self.site.incidents().values()}

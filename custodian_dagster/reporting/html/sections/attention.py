@@ -8,10 +8,10 @@ from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.render.links import Link
-from custodian_dagster.reporting.html.parts import Figure, Section, Sheet, Tone, shares
-from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
+from custodian_dagster.render.section import Figure, Section, Sheet, Tone, shares
+from custodian_dagster.reporting.html.subject import Subject
 
-_MOST_FINDINGS, _MOST_AFFECTED, _MOST_FACTS = 150, 8, 20
+MOST_FINDINGS, _MOST_AFFECTED, _MOST_FACTS = 150, 8, 20
 SEVERITY_TONES = {Severity.CRITICAL: Tone.CRITICAL, Severity.WARNING: Tone.WARNING, Severity.INFO: Tone.INFO}
 
 
@@ -37,21 +37,14 @@ class Caution:
 
 
 def section(subject: Subject) -> Section:
-    due, snoozed = subject.due, [each for each in subject.findings.rows if each.snoozed_until]
+    due, snoozed = subject.due, subject.snoozed
     return Section(
         "findings",
         "Findings",
         verdict(subject),
         Figure(len(due), "findings", SEVERITY_TONES[due[0].severity]) if due else None,
         shares(Counter(each.severity for each in due), SEVERITY_TONES),
-        {
-            "cautions": list(_cautions(subject)),
-            "due": [_card(subject, each) for each in due[:_MOST_FINDINGS]],
-            "due_total": len(due),
-            "snoozed": [_card(subject, each) for each in snoozed[:_MOST_FINDINGS]],
-            "snoozed_total": len(snoozed),
-        },
-        _sheet([*due, *snoozed]) if due or snoozed else None,
+        sheet=_sheet([*due, *snoozed]) if due or snoozed else None,
     )
 
 
@@ -68,7 +61,7 @@ def verdict(subject: Subject) -> str:
     return "Nothing that was judged needs a person"
 
 
-def _cautions(subject: Subject) -> Iterator[Caution]:
+def cautions(subject: Subject) -> Iterator[Caution]:
     if gaps := subject.estate.coverage.gaps:
         text = f"Nothing is staged, and what was not read may hide more. {some_of(gaps, 1).rstrip('.')}."
         yield Caution(Tone.CRITICAL, "The census is partial.", text, "coverage")
@@ -84,11 +77,11 @@ def _cautions(subject: Subject) -> Iterator[Caution]:
         yield Caution(Tone.UNKNOWN, "Only part of the estate was judged.", f"The scope is {subject.scope}.", "coverage")
 
 
-def _card(subject: Subject, finding: Finding) -> Card:
+def card(subject: Subject, finding: Finding) -> Card:
     return Card(
         finding,
         Tone.PLAIN if finding.snoozed_until else SEVERITY_TONES[finding.severity],
-        DETECTOR_TITLES.get(finding.detector, finding.detector),
+        subject.titles.get(finding.detector, finding.detector),
         finding.facts[:_MOST_FACTS],
         subject.owners(finding.owners),
         [subject.link(urn) for urn in finding.affected[:_MOST_AFFECTED]],

@@ -2,33 +2,49 @@
 
 from custodian_dagster.model.estate import Estate, TypeCoverage
 from custodian_dagster.model.text import counted
+from custodian_dagster.render.section import (
+    Cell,
+    Facts,
+    Figure,
+    Group,
+    Section,
+    Tone,
+    badge,
+    number,
+    table,
+)
 from custodian_dagster.reporting.headlines import census_headline
-from custodian_dagster.reporting.html.parts import Cell, Figure, Section, Tone, badge, number, table
-from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
+from custodian_dagster.reporting.html.subject import Subject
+
+_MOST_NOTICES = 20
 
 
 def section(subject: Subject) -> Section:
     coverage = subject.estate.coverage
     types = [(kind, counts) for kind, counts in coverage.entities.items() if counts.read or counts.problem]
     types.sort(key=lambda item: (not item[1].problem, -item[1].read))
-    notices = (notice for judgement in subject.findings.judgements for notice in judgement.notices)
+    notices = [notice for judgement in subject.findings.judgements for notice in judgement.notices]
+    missing = subject.not_run
+    remedy = f"`custodian run --only {','.join(missing)}` runs {'them' if len(missing) > 1 else 'it'}."
+    facts = [
+        ("Tables", _siblings(subject.estate)),
+        ("Ran", ", ".join(title for name, title in subject.titles.items() if name in subject.results)),
+        ("Did not run", f"{', '.join(missing.values())}. {remedy}" if missing else ""),
+        ("Scope", subject.scope),
+        *(("Notice", each) for each in list(dict.fromkeys([*notices, *subject.receipts.notices]))[:_MOST_NOTICES]),
+    ]
+    read = table(["Entity type", "Read", "Declared", "State"], types, _cells)
+    meaning = "What was read, against the catalogue's own count."
     return Section(
         "coverage",
         "Coverage",
         census_headline(subject.estate),
         None if coverage.complete else Figure(len(coverage.gaps), "gaps", Tone.CRITICAL),
-        content={
-            "extent": _extent(subject.estate),
-            "siblings": _siblings(subject.estate),
-            "complete": coverage.complete,
-            "types": table(["Entity type", "Read", "Declared", "State"], types, _cells),
-            "ran": [title for name, title in DETECTOR_TITLES.items() if name in subject.results],
-            "notices": list(dict.fromkeys([*notices, *subject.receipts.notices])),
-        },
+        blocks=[Facts(facts), Group("Entity types", meaning, [read], open=not coverage.complete)],
     )
 
 
-def _extent(estate: Estate) -> str:
+def extent(estate: Estate) -> str:
     datasets = len(estate.datasets)
     others = counted(sum(not entity.removed for entity in estate.rows) - datasets, "other entity", "other entities")
     kind = "complete" if estate.coverage.complete else "partial"
@@ -38,7 +54,8 @@ def _extent(estate: Estate) -> str:
 def _siblings(estate: Estate) -> str:
     """Why the sections count fewer tables than the census has datasets."""
     datasets, tables = len(estate.datasets), len(estate.primaries)
-    return f"{datasets:,} datasets are {counted(tables, 'table')}" if tables < datasets else ""
+    why = "since siblings, such as a dbt model and the table that it builds, count once"
+    return f"{datasets:,} datasets are {counted(tables, 'table')}, {why}." if tables < datasets else ""
 
 
 def _cells(item: tuple[str, TypeCoverage]) -> list[Cell | str]:

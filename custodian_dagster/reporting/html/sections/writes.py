@@ -2,12 +2,21 @@
 
 from collections import Counter
 from functools import partial
-from operator import attrgetter
 
 from custodian_dagster.model.writes import Outcome, Receipt
+from custodian_dagster.render.section import (
+    Cell,
+    Figure,
+    Section,
+    Text,
+    Tone,
+    badge,
+    shares,
+    sheet,
+    table,
+)
 from custodian_dagster.reporting.headlines import writes_headline
-from custodian_dagster.reporting.html.parts import Cell, Figure, Section, Sheet, Tone, badge, shares, table
-from custodian_dagster.reporting.html.subject import DETECTOR_TITLES, Subject
+from custodian_dagster.reporting.html.subject import Subject
 from custodian_dagster.reporting.receipts import ranked_receipts
 
 _TONES = {
@@ -17,6 +26,7 @@ _TONES = {
     Outcome.PLANNED: Tone.PLAIN,
 }
 _FIELDS = ("name", "summary", "outcome", "problem", "detector", "aspect", "urn")
+_DRY = Text("A run with `--write` applies this plan and reads each change back.", quiet=True)
 
 
 def section(subject: Subject) -> Section:
@@ -30,8 +40,8 @@ def section(subject: Subject) -> Section:
         writes_headline(receipts),
         Figure(counts[Outcome.FAILED], "failed", Tone.CRITICAL) if counts[Outcome.FAILED] else None,
         shares(counts, _TONES),
-        {"written": receipts.written, "receipts": table(header, ranked, partial(_cells, subject))},
-        Sheet(_FIELDS, map(attrgetter(*_FIELDS), ranked)) if ranked else None,
+        [table(header, ranked, partial(_cells, subject)), *([_DRY] if ranked and not receipts.written else [])],
+        sheet(_FIELDS, ranked),
     )
 
 
@@ -39,6 +49,6 @@ def _cells(subject: Subject, receipt: Receipt) -> list[Cell | str]:
     return [
         Cell(receipt.name, receipt.aspect, subject.url(receipt.urn), kind="name"),
         Cell(receipt.summary, receipt.problem),
-        Cell(DETECTOR_TITLES.get(receipt.detector, receipt.detector), kind="brief"),
+        Cell(subject.titles.get(receipt.detector, receipt.detector), kind="brief"),
         badge(receipt.outcome, _TONES[receipt.outcome]),
     ]

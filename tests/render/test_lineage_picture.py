@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from custodian_dagster.model.entity import Entity
-from custodian_dagster.reporting.html.lineage_picture import lineage_picture
+from custodian_dagster.render.html.lineage_picture import lineage_picture
 from tests.support.aspects import urn
 from tests.support.report import dataset, subject_of
 

@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from custodian_dagster.reporting.html.parts import Sheet
-from custodian_dagster.reporting.html.sheets import csv_bytes
+from custodian_dagster.render.section import Sheet
+from custodian_dagster.render.sheets import csv_bytes
 from tests.support.report import HOSTILE, Report, everywhere
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from custodian_dagster.detectors.drift.model.verdicts import Bar, DriftRow
 from custodian_dagster.model.text import one_line, shorten
+from custodian_dagster.render.section import Bar, Chart
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 560, 168, 52, 58, 24
 _INK, _FAINT, _GRID, _REFERENCE, _CURRENT = "#1f2937", "#6b7280", "#e5e7eb", "#9aa5b5", "#d9480f"
@@ -59,11 +59,10 @@ def distribution_chart(title: str, bars: Sequence[Bar], reference: str = "refere
     return "".join(parts) + "</svg>"
 
 
-def drift_chart(row: DriftRow) -> str:
-    """Only a drifted row has bars."""
-    return distribution_chart(row.name, row.bars, f"reference: {row.reference}", str(row.day))
-
-
 def data_uri(svg: str) -> str:
     """For the `src` of an image, or for Markdown."""
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def chart_uri(chart: Chart) -> str:
+    return data_uri(distribution_chart(chart.title, chart.bars, chart.reference, chart.current))

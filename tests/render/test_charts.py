@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from custodian_dagster.detectors.drift.model.verdicts import Bar
-from custodian_dagster.reporting.charts import distribution_chart
+from custodian_dagster.render.charts import distribution_chart
 
 SVG = "{http://www.w3.org/2000/svg}"
 

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from custodian_dagster.reporting.html.parts import Sheet
+from custodian_dagster.render.section import Sheet
 
 # Spreadsheets skip leading blanks before they look for a formula, and some take the full-width signs too.
 _STARTS_FORMULA = frozenset("=+-@ \t\r\n\0\u00a0\u3000\uff1d\uff0b\uff0d\uff20")

@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from custodian_dagster.model.text import shorten
-from custodian_dagster.reporting.html.parts import Tone
-from custodian_dagster.reporting.html.subject import Subject
+from custodian_dagster.render.section import Subject, Tone
 
 _HEIGHT, _ROW, _GAP = 44, 54, 30
 _MOST_NODES, _MOST_ECHOES, _MOST_VISITS, _MOST_HOPS = 14, 9, 5000, 12

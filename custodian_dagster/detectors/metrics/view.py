@@ -1,0 +1,288 @@
+"""Metrics as people and programs see them: claimants, the fragments that differ, and rows on which they disagree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, Literal
+
+from custodian_dagster.metrics import Difference, Fragment, Verdict
+from custodian_dagster.metrics.rows import MetricRow, MetricsResult, by_metric
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Failure, Severity
+from custodian_dagster.model.text import counted, one_line, shorten, some_of
+from custodian_dagster.render.section import (
+    Block,
+    Cell,
+    Diff,
+    Excerpt,
+    Group,
+    Place,
+    Section,
+    Sheet,
+    Subject,
+    Table,
+    Text,
+    Tone,
+    badge,
+    figure,
+    first_of,
+    number,
+    only,
+    shares,
+    table,
+)
+
+_MOST_IN_REPORT, _MOST_IN_DAGSTER, _MOST_IN_TERMINAL, _MOST_DIFFERENCES = 30, 15, 10, 8
+_TONES = {"divergent": Tone.WARNING, "unknown": Tone.UNKNOWN, "accepted": Tone.PLAIN, "conforming": Tone.GOOD}
+
+
+def metrics_headline(result: MetricsResult) -> str:
+    if not result.definitions and not result.rows:
+        return "No SQL was found. Set `dbt.manifest`, or ingest views and dbt models into the catalogue."
+    sentences = [f"Read {result.definitions - len(result.unread):,} of {counted(result.definitions, 'definition')}."]
+    if declared := [row for row in result.rows if row.declared]:
+        others = Counter("accepted" if row.accepted else row.verdict.lower() for row in declared if not row.canonical)
+        kinds = [
+            f"{others[word]:,} {word}" for word in ("divergent", "unknown", "accepted", "conforming") if others[word]
+        ]
+        kinds += [f"{len(result.without_canonical):,} cannot be checked"] * bool(result.without_canonical)
+        sentences.append(
+            f"{counted(len(by_metric(declared)), 'declared metric')}: {', '.join(kinds) or 'no other column found'}."
+        )
+    if clusters := by_metric(row for row in result.rows if not row.declared):
+        differing = sum(any(row.conflicts for row in rows) for rows in clusters.values())
+        sentences.append(
+            f"{counted(len(clusters), 'undeclared metric')} with several definitions, {differing:,} with a divergence."
+        )
+    elif not declared:
+        sentences.append("No metric is declared, and no rival definitions were found.")
+    return " ".join(sentences)
+
+
+def doubtful_rows(rows: Iterable[MetricRow]) -> list[MetricRow]:
+    """What does not conform, without its copies. Conflicts come first."""
+    doubtful = (row for row in rows if row.verdict is not Verdict.CONFORMING and not row.copy_of)
+    return sorted(doubtful, key=lambda row: (not row.conflicts, row.only_minor))
+
+
+def declaration(canonical: MetricRow) -> str:
+    """The setting that would declare a discovered metric."""
+    return f"metrics: [{{name: {canonical.metric.partition(' ')[0]}, canonical: {canonical.place}}}]"
+
+
+def main_reason(row: MetricRow, limit: int = 1) -> str:
+    """Why a row does not conform, in at most `limit` of its differences."""
+    if row.copy_of:
+        return f"A copy of {row.copy_of}."
+    if row.verdict is Verdict.UNKNOWN:
+        return f"{row.unknowns[0].reason} {row.unknowns[0].settled_by}" if row.unknowns else ""
+    if not row.differences:
+        return ""
+    shown = " ".join(difference.summary for difference in row.differences[:limit])
+    return f"{shown.rstrip('.')} (and {len(row.differences) - limit} more)." if len(row.differences) > limit else shown
+
+
+def unread_lines(result: MetricsResult) -> list[str]:
+    """One line for each reason."""
+    assets = defaultdict(list)
+    for item in result.unread:
+        assets[item.reason].append(item.asset)
+    commonest = sorted(assets.items(), key=lambda item: -len(item[1]))
+    return [f"Not read ({len(names):,}): {reason}. {some_of(names, 3)}." for reason, names in commonest]
+
+
+def sections(result: MetricsResult, subject: Subject) -> list[Section]:
+    metrics, doubtful = by_metric(result.rows), doubtful_rows(result.rows)
+    claims = Counter(_standing(row) for row in result.rows if not row.canonical)
+    verdicts = Counter(row.verdict for row in result.rows if row.declared and not row.canonical)
+    declared = [rows for rows in metrics.values() if rows[0].declared]
+    declared.sort(key=lambda rows: all(row.verdict is Verdict.CONFORMING or row.accepted for row in rows))
+    contested = [rows for rows in metrics.values() if not rows[0].declared and _rivals(rows)]
+    settle = "A metric that is not declared raises no finding. To settle one, add it to the settings: `{}`"
+    first_two = [*metrics][:2]
+
+    def worst(row: MetricRow) -> list[Cell | str]:
+        return [row.metric, Cell(row.place, url=subject.url(row.urn)), row.standing, main_reason(row, 3)]
+
+    def in_report(name: str) -> Group:
+        return replace(_metric(subject, metrics[name], claimants=40, explained=8), open=name in first_two)
+
+    def in_dagster(name: str) -> Group:
+        return replace(_metric(subject, metrics[name], claimants=200, explained=25), key=f"diffs: {name}")
+
+    unread = table(["Asset", "Why"], result.unread, lambda it: [Cell(it.asset, kind="name"), it.reason])
+    hidden = "Definitions that could not be used, and so may hide a claimant."
+    doubted = [*dict.fromkeys(row.metric for row in doubtful)]
+    blocks: list[Block] = [
+        only(Place.DAGSTER, table(["Metric", "Column", "Verdict", "Why"], doubtful, worst)),
+        first_of(_MOST_IN_DAGSTER, "metric", doubted, in_dagster, places=Place.DAGSTER),
+        first_of(_MOST_IN_REPORT, "metric", [*metrics], in_report, places=Place.REPORT),
+        first_of(_MOST_IN_TERMINAL, "declared metric", declared, _declared_in_brief, places=Place.TERMINAL),
+        first_of(_MOST_IN_TERMINAL, "undeclared metric", contested, _contested_in_brief, places=Place.TERMINAL),
+        *(Text(settle.format(declaration(rows[0])), quiet=True) for rows in contested[:1]),
+        Group("Not read", hidden, [unread], "not read", open=False, places=~Place.TERMINAL),
+        first_of(5, "reason", unread_lines(result), Text, places=Place.TERMINAL),
+    ]
+    section = Section(
+        "metrics",
+        "Metrics",
+        metrics_headline(result),
+        figure(
+            claims["divergent"],
+            claims["conforming"] + claims["accepted"],
+            f"divergent, of {counted(claims.total(), 'claimant')}",
+            Tone.INFO,
+            unknown=claims["unknown"] + len(result.without_canonical) + len(result.unread),
+            idle="none could be compared" if result.rows else "no rival definition" if result.definitions else "no SQL",
+        ),
+        shares(claims, _TONES),
+        blocks,
+        _sheet(result) if result.rows else None,
+        {each.lower(): verdicts[each] for each in Verdict} | {"undeclared metrics": len(metrics) - len(declared)},
+    )
+    return [section]
+
+
+def _standing(row: MetricRow) -> str:
+    return "accepted" if row.accepted else row.verdict.lower()
+
+
+def _badge(row: MetricRow) -> Cell:
+    if row.canonical and row.verdict is Verdict.CONFORMING:
+        return badge(row.standing, Tone.INFO)
+    return badge("accepted" if row.accepted else row.verdict, _TONES[_standing(row)])
+
+
+def _metric(subject: Subject, rows: list[MetricRow], *, claimants: int, explained: int) -> Group:
+    doubtful = doubtful_rows(rows)
+    counts = Counter(_standing(row) for row in rows if not row.canonical)
+    ranked = sorted(rows, key=lambda row: (not row.canonical, list(_TONES).index(_standing(row))))
+    has_gaps = any(row.real_gap for row in rows)
+    header = ["Claimant", "Verdict", *["Real gap"] * has_gaps, "Found by", "Why"]
+    blocks: list[Block] = [
+        *(Diff([_excerpt(" ", "canonical", row.expression)]) for row in ranked[:1] if row.canonical and row.expression),
+        table(header, ranked, partial(_cells, subject, has_gaps), claimants),
+        *(
+            Group(row.place, ", ".join(row.patterns), [*_evidence(row)], open=row is doubtful[0], badge=_badge(row))
+            for row in doubtful[:explained]
+        ),
+    ]
+    if len(doubtful) > explained:
+        rest = counted(len(doubtful) - explained, "more claimant")
+        blocks.append(Text(f"`custodian run --only metrics --json` has the evidence for {rest}.", quiet=True))
+    summary = ", ".join(f"{counts[each]:,} {each}" for each in _TONES if counts[each]) or "no other claimant"
+    return Group(rows[0].metric, f"{'Declared' if rows[0].declared else 'Not declared'}: {summary}.", blocks)
+
+
+def _evidence(row: MetricRow) -> Iterator[Block]:
+    if row.acceptance:
+        yield Text(row.acceptance.sentence)
+    for difference in row.differences[:_MOST_DIFFERENCES]:
+        yield Text(difference.summary, f"{difference.pattern}{' (minor)' * difference.minor}")
+        yield _diff(difference)
+    if len(row.differences) > _MOST_DIFFERENCES:
+        yield Text(f"And {counted(len(row.differences) - _MOST_DIFFERENCES, 'more difference')}.", quiet=True)
+    yield from (Text(f"{each.reason} {each.settled_by}", "Undecided") for each in row.unknowns[:_MOST_DIFFERENCES])
+    if row.real_gap:
+        yield Text(row.real_gap.sentence, "" if row.real_gap.why_not else "Real gap")
+    if (search := row.counterexample) and search.found:
+        yield Text(f"{search.sentence} The rows are generated, and other tables are empty.", "Counterexample")
+        for each in search.found.tables:
+            rows = [[Cell("NULL", tone=Tone.PLAIN) if it is None else Cell(it) for it in row] for row in each.rows]
+            yield Table(each.columns, rows, len(rows), each.table)
+    elif search:
+        yield Text(search.sentence)
+
+
+def _diff(difference: Difference) -> Diff:
+    return Diff([_excerpt("-", "canonical", difference.canonical), _excerpt("+", "candidate", difference.candidate)])
+
+
+def _excerpt(sign: Literal["-", "+", " "], label: str, part: Fragment | None) -> Excerpt:
+    return Excerpt(sign, label, part.sql, one_line(part.model)) if part else Excerpt(sign, label, "")
+
+
+def _cells(subject: Subject, has_gaps: bool, row: MetricRow) -> list[Cell | str]:
+    gap = row.real_gap
+    share = (
+        (gap.candidate - gap.canonical) / abs(gap.canonical)
+        if gap and gap.canonical and gap.candidate is not None
+        else None
+    )
+    return [
+        Cell(row.place, url=subject.url(row.urn), kind="name"),
+        _badge(row),
+        *[number(None) if share is None else number(abs(share), f"{share:+.1%}")] * has_gaps,
+        Cell("" if row.canonical else row.found_by, kind="brief"),
+        main_reason(row),
+    ]
+
+
+def _rivals(rows: Sequence[MetricRow]) -> list[MetricRow]:
+    return [row for row in rows if row.conflicts and not row.copy_of]
+
+
+def _in_a_line(row: MetricRow) -> str:
+    reason = shorten(one_line(main_reason(row, 4 if row.declared else 1)), 700)
+    proof = row.counterexample and row.counterexample.summary
+    more = [each.sentence for each in (row.real_gap, row.acceptance) if each]
+    return " ".join(filter(None, (f"[{', '.join(row.patterns)}]" if row.patterns else "", reason, proof, *more)))
+
+
+def _declared_in_brief(rows: list[MetricRow]) -> Group:
+    listed = rows if rows[0].verdict is Verdict.UNKNOWN else rows[1:]
+    listed = sorted(listed, key=lambda row: (not row.conflicts, row.verdict is Verdict.CONFORMING))
+    claimants = table(["Column", "Verdict", "Why"], listed, lambda row: [row.place, _badge(row), _in_a_line(row)])
+    return Group(rows[0].metric, "Declared.", [Text(f"As {rows[0].place} defines it."), claimants])
+
+
+def _contested_in_brief(rows: list[MetricRow]) -> Group:
+    rival, *others = _rivals(rows)
+    text = f"{rival.place}{f' and {len(others)} more' if others else ''} against {rows[0].place} {_in_a_line(rival)}"
+    return Group(rows[0].metric, "Not declared.", [Text(text), *map(_diff, rival.differences[:1])])
+
+
+def _sheet(result: MetricsResult) -> Sheet:
+    header = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
+    rows = (
+        (
+            *(row.metric, row.declared, row.asset, row.column, row.canonical, row.verdict, row.accepted),
+            *(" ".join(row.patterns), main_reason(row), row.urn),
+        )
+        for row in result.rows
+    )
+    return Sheet(header, rows)
+
+
+def as_json(result: MetricsResult) -> dict[str, Any]:
+    rows = [
+        {
+            "metric": row.metric,
+            "declared": row.declared,
+            "asset": row.asset,
+            "column": row.column,
+            "urn": row.urn,
+            "canonical": row.canonical,
+            "verdict": row.verdict,
+            "patterns": row.patterns,
+            "model": row.model,
+            "urns": row.urns,
+            "found_by": row.found_by,
+            "copy_of": row.copy_of,
+            "differences": [asdict(difference) for difference in row.differences],
+            "unknowns": [asdict(unknown) for unknown in row.unknowns],
+            "counterexample": row.counterexample and asdict(row.counterexample),
+            "real_gap": row.real_gap and asdict(row.real_gap),
+            "accepted": row.accepted,
+            "acceptance": row.acceptance and asdict(row.acceptance),
+        }
+        for row in result.rows
+    ]
+    unread = [asdict(item) for item in result.unread]
+    return {"metrics": rows, "metric_sql": {"definitions": result.definitions, "unread": unread}}
+
+
+def failures(result: MetricsResult, estate: Estate) -> list[Failure]:
+    due = [each for each in result.judgement.findings if each.severity is not Severity.INFO and not each.snoozed_until]
+    return [Failure(each.urn, each.title) for each in due]

@@ -1,0 +1,179 @@
+"""Dead tables as people and programs see them: the candidates, and why each other unread table is not one."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.model.retirement import Notice, NoticeState, user_name
+from custodian_dagster.model.text import byte_size, counted, some_of
+from custodian_dagster.model.times import day
+from custodian_dagster.render.section import (
+    Cell,
+    Code,
+    Group,
+    Lazy,
+    Place,
+    Section,
+    Sheet,
+    Subject,
+    Tone,
+    badge,
+    figure,
+    number,
+    only,
+    shares,
+    table,
+)
+
+_TONES = {
+    Verdict.CANDIDATE: Tone.INFO,
+    Verdict.ORPHAN: Tone.WARNING,
+    Verdict.UNKNOWN: Tone.UNKNOWN,
+    Verdict.SPARED: Tone.PLAIN,
+    Verdict.RETIRED: Tone.PLAIN,
+    Verdict.IN_USE: Tone.GOOD,
+}
+_NOTICE_TONES = {
+    NoticeState.DISTURBED: Tone.WARNING,
+    NoticeState.HELD: Tone.WARNING,
+    NoticeState.INTERRUPTED: Tone.WARNING,
+    NoticeState.UNOBSERVED: Tone.UNKNOWN,
+    NoticeState.CLEAR: Tone.GOOD,
+}
+_GROUPS = {
+    Verdict.CANDIDATE: ("Candidates", "Nothing is retired until a person runs `custodian approve`."),
+    Verdict.SPARED: ("Spared", "Nothing consumes them, but there is a reason to keep each."),
+    Verdict.UNKNOWN: ("Unknown", "Their readers could not be seen, so they are not judged."),
+    Verdict.ORPHAN: ("Orphans", "Nothing consumes them, and the evidence is too thin to propose retirement."),
+    Verdict.RETIRED: ("Retired", "Deprecated in the catalogue."),
+}
+_HEADER = ("Table", "Verdict", "Score", "Size", "Owner", "Evidence")
+
+
+def sweep_headline(scores: DeadnessScores) -> str:
+    counts = Counter(row.verdict for row in scores.tables)
+    if not counts:
+        return "No table was judged."
+    others = [f"{counts[each]:,} {each.lower().replace('_', ' ')}" for each in list(Verdict)[1:] if counts[each]]
+    found = counted(counts[Verdict.CANDIDATE], "candidate") if counts[Verdict.CANDIDATE] else "No candidate"
+    return (
+        f"{found} for retirement among {counted(counts.total(), 'table')}{': ' if others else ''}{', '.join(others)}."
+    )
+
+
+def sections(scores: DeadnessScores, subject: Subject) -> list[Section]:
+    every = scores.tables
+    counts = Counter(row.verdict for row in every)
+    unused = [row for row in every if row.verdict is not Verdict.IN_USE]
+    sizes = [row.size_bytes for row in unused if row.verdict is Verdict.CANDIDATE and row.size_bytes is not None]
+    found = counts[Verdict.CANDIDATE]
+    caption = f"to review, {byte_size(sum(sizes))}{' or more' * (len(sizes) < found)}" if sizes else "to review"
+    cells = partial(_cells, subject)
+
+    def group(verdict: Verdict) -> Group:
+        rows = table(_HEADER, [row for row in unused if row.verdict is verdict], cells)
+        return Group(*_GROUPS[verdict], [rows], open=verdict not in (Verdict.ORPHAN, Verdict.RETIRED))
+
+    holds = table(["Pattern", "Tables spared"], [*scores.spared_by_pattern.items()], lambda it: [it[0], number(it[1])])
+    blocks = [
+        only(Place.TERMINAL | Place.DAGSTER, table(_HEADER, unused, cells)),
+        only(Place.REPORT, group(Verdict.CANDIDATE)),
+        *notice_groups(scores.retirements, subject.entity),
+        Group("", "", Lazy([*_GROUPS][1:], group), places=Place.REPORT),
+        _decisions(scores),
+        Group("Hold patterns", "One that spares very many tables may be too wide.", [holds], "holds", open=False),
+    ]
+    top = figure(found, len(scores.rows), caption, Tone.INFO, unknown=counts[Verdict.UNKNOWN], idle="no table")
+    plotted = {verdict.lower(): counts[verdict] for verdict in Verdict} | {"candidate bytes": sum(sizes)}
+    headline = sweep_headline(scores)
+    return [Section("sweep", "Dead tables", headline, top, shares(counts, _TONES), blocks, _sheet(scores), plotted)]
+
+
+def notice_groups(notices: Sequence[Notice], entity: Callable[[str, str], Cell]) -> list[Group]:
+    def cells(notice: Notice) -> list[Cell | str]:
+        return [
+            entity(notice.urn, notice.name),
+            badge(notice.state, _NOTICE_TONES.get(notice.state, Tone.PLAIN)),
+            Cell(day(notice.removal_at), kind="brief"),
+            Cell(user_name(notice.approver), day(notice.approved_at), kind="brief"),
+            notice.detail,
+        ]
+
+    listed = table(["Table", "Notice", "Removal", "Approver", "Evidence"], notices, cells)
+    groups = [
+        Group("On notice", "Retired by a person, and watched until they are dropped.", [listed], "retired tables")
+    ]
+    if drops := [each.drop_statement for each in notices if each.drop_statement]:
+        meaning = "Their notice was observed to be quiet. For a person to review and run: Custodian never runs them."
+        groups.append(Group("Drop statements", meaning, [Code(drops, "sql")], "drop statements", total=len(drops)))
+    return groups
+
+
+def _decisions(scores: DeadnessScores) -> Group:
+    lessons = scores.lessons
+    decided = [each for each in (*lessons.by_score, *lessons.by_signal) if each.decided]
+    rows = table(
+        ["Score or signal", "Approved"], decided, lambda it: [it.label, number(it.approved / it.decided, it.text)]
+    )
+    meaning = " ".join([lessons.headline, *(each.text for each in lessons.suggestions)])
+    places = Place.ALL if lessons.suggestions else ~Place.TERMINAL
+    return Group("Past decisions", meaning, [rows], "decisions", open=False, places=places)
+
+
+def _cells(subject: Subject, row: Deadness) -> list[Cell | str]:
+    estate = subject.estate
+    frees = f"Retiring it would also free {some_of([estate.label(urn) for urn in row.frees])}." if row.frees else ""
+    return [
+        subject.entity(row.urn),
+        badge(row.verdict, _TONES[row.verdict]),
+        number(row.score, f"{row.score:.2f}"),
+        number(row.size_bytes, byte_size(row.size_bytes)),
+        Cell(some_of([estate.name(urn) for urn in estate.owners(row.urn)], 3) or "none", kind="brief"),
+        Cell(" ".join(row.evidence), frees),
+    ]
+
+
+def _sheet(scores: DeadnessScores) -> Sheet:
+    header = ("name", "verdict", "score", "size_bytes", "last_read", "last_write", "reasons", "evidence", "urn")
+    rows = (
+        (
+            row.name,
+            row.verdict,
+            row.score,
+            row.size_bytes,
+            row.last_read and row.last_read.start.date(),
+            row.last_write and row.last_write.date(),
+            " ".join(row.reasons),
+            " ".join(row.evidence),
+            row.urn,
+        )
+        for row in scores.rows
+    )
+    return Sheet(header, rows)
+
+
+def as_json(scores: DeadnessScores) -> dict[str, Any]:
+    rows = [
+        {
+            "urn": row.urn,
+            "verdict": row.verdict,
+            "score": row.score,
+            "signals": row.signals,
+            "reasons": row.reasons,
+            "evidence": row.evidence,
+            "last_read": row.last_read and row.last_read.start,
+            "unread": row.unread and {"from": row.unread.start, "until": row.unread.end},
+            "last_write": row.last_write,
+            "size_bytes": row.size_bytes,
+            "frees": row.frees,
+        }
+        for row in scores.rows
+    ]
+    return {"deadness": rows, "spared_by_pattern": scores.spared_by_pattern, **retirement_json(scores)}
+
+
+def retirement_json(scores: DeadnessScores) -> dict[str, Any]:
+    return {"retirements": [asdict(notice) for notice in scores.retirements], "decisions": asdict(scores.lessons)}
