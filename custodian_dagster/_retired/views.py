@@ -13,7 +13,8 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
 from custodian_dagster.model.retirement import Notice
 from custodian_dagster.render.charts import distribution_chart
-from custodian_dagster.render.section import Cell, Section, Subject
+from custodian_dagster.render.section import Section, Subject
+from custodian_dagster.render.tables import Cell
 from custodian_dagster.render.terminal import ROWS, show_blocks, show_sections
 
 DETECTOR_TITLES = {name: detector.title for name, detector in all_detectors().items()}

@@ -36,15 +36,19 @@ class RealGap:
     why_not: str | None = None
 
     @property
+    def share(self) -> float | None:
+        if self.candidate is None or not self.canonical:
+            return None
+        return (self.candidate - self.canonical) / abs(self.canonical)
+
+    @property
     def sentence(self) -> str:
         if self.why_not:
             return f"The real gap was not measured: {self.why_not}."
         numbers = (
             f"On {self.warehouse}, {number_text(self.candidate)} against the canonical {number_text(self.canonical)}"
         )
-        if self.candidate is None or not self.canonical:
-            return f"{numbers}."
-        return f"{numbers} ({(self.candidate - self.canonical) / abs(self.canonical):+.1%})."
+        return f"{numbers}." if self.share is None else f"{numbers} ({self.share:+.1%})."
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ class Finding:
     narrative: str = ""
     """A model's prose, added later. It decides nothing."""
     snoozed_until: datetime | None = None
-    gist: str = ""
-    """The fact that says most, for where there is room for one line."""
+    gist: str = field(default="", repr=False)
+    """The fact that says most, for a single line. Not in the repr, whose digest each open incident has stored."""
     short_title: str = ""
     """The title without what it feeds, where it names that."""
     obstacle: str = ""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from html import escape
 
 from custodian_dagster.model.text import one_line, shorten
-from custodian_dagster.render.section import Bar, Chart
+from custodian_dagster.render.blocks import Bar, Chart
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 560, 168, 52, 58, 24
 _INK, _FAINT, _GRID, _REFERENCE, _CURRENT = "#1f2937", "#6b7280", "#e5e7eb", "#9aa5b5", "#d9480f"

@@ -4,23 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from custodian_dagster.model.text import counted, markdown_code, markdown_text, one_line, shorten
+from custodian_dagster.render.blocks import Block, Chart, Code, Diff, Facts, Group, Place, Text, drawn
 from custodian_dagster.render.charts import chart_uri
 from custodian_dagster.render.links import Link
-from custodian_dagster.render.section import (
-    MOST_ROWS,
-    Block,
-    Cell,
-    Chart,
-    Code,
-    Diff,
-    Facts,
-    Group,
-    Place,
-    Section,
-    Table,
-    Text,
-    drawn,
-)
+from custodian_dagster.render.section import Section
+from custodian_dagster.render.tables import MOST_ROWS, Cell, Table
 
 _WORST_ROWS, _LONGEST_LINE = 50, 1200
 _GLANCE_ROWS, _GLANCE_COLUMNS = 6, 3

@@ -7,9 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from custodian_dagster.model.text import counted, one_line, printable, shorten
-from custodian_dagster.render import section
+from custodian_dagster.render.blocks import Block, Code, Diff, Facts, Group, Place, drawn
+from custodian_dagster.render.blocks import Text as Prose
 from custodian_dagster.render.layout import table_lines, wrapped
-from custodian_dagster.render.section import Block, Cell, Code, Diff, Facts, Group, Place, Section, Table, Tone, drawn
+from custodian_dagster.render.section import Section
+from custodian_dagster.render.tables import Cell, Table, Tone
 
 ROWS = 25
 _LONGEST_CODE = 200
@@ -89,7 +91,7 @@ def show_blocks(blocks: Iterable[Block], limit: int | None = ROWS) -> None:
                     say(f"… and {counted(rest, f'more {block.noun}')}, {_ELSEWHERE}.", "dim")
             case Table():
                 show_table(block.header, block.rows, limit, block.total)
-            case section.Text(text, label, quiet):
+            case Prose(text, label, quiet):
                 say(one_line(f"{label}. {text}" if label else text), "dim" if quiet else "")
             case Facts(pairs):
                 say("\n".join(one_line(f"{name}: {text}") for name, text in pairs if text))

@@ -9,7 +9,7 @@ from custodian_dagster.detectors.sweep.model.deadness import Verdict
 from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.model.retirement import Lessons, Notice, NoticeState, Share
 from custodian_dagster.model.writes import Outcome, Receipt
-from custodian_dagster.render.section import MOST_ROWS, Tone
+from custodian_dagster.render.tables import MOST_ROWS, Tone
 from custodian_dagster.reporting.html.page import report_sections
 from tests.support.aspects import NOW, urn
 from tests.support.report import (

@@ -11,24 +11,9 @@ from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftR
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure
 from custodian_dagster.model.text import counted, one_line, some_of
-from custodian_dagster.render.section import (
-    Cell,
-    Chart,
-    Group,
-    Place,
-    Section,
-    Sheet,
-    Subject,
-    Tone,
-    badge,
-    figure,
-    first_of,
-    number,
-    only,
-    shares,
-    sheet,
-    table,
-)
+from custodian_dagster.render.blocks import Chart, Group, Place, first_of, only
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_CHARTS, _MOST_PLOTS, _MOST_LINES = 20, 30, 10
 _TONES = {
@@ -129,10 +114,7 @@ def _plots(rows: Sequence[DriftRow]) -> dict[str, float]:
 
 def models_section(subject: Subject, result: DriftResult) -> Section:
     counts = Counter(model.state for model in result.models)
-    rows = (
-        (it.name, it.state, it.freshness, it.schema, it.drift, "\n".join(it.problems), "\n".join(it.gaps), it.urn)
-        for it in result.models
-    )
+    fields = ("name", "state", "freshness", "schema", "drift", "problems", "gaps", "urn")
     failing, healthy, unknown = counts[Health.FAILING], counts[Health.HEALTHY], counts[Health.UNKNOWN]
     header = ["Model", "Health", "Freshness", "Schema", "Drift", "Why"]
     return Section(
@@ -142,7 +124,7 @@ def models_section(subject: Subject, result: DriftResult) -> Section:
         figure(failing, healthy, "failing", Tone.CRITICAL, unknown=unknown, idle="unknown"),
         shares(counts, _HEALTH_TONES),
         [table(header, result.models, partial(_model_cells, subject))],
-        Sheet(("name", "state", "freshness", "schema", "drift", "problems", "gaps", "urn"), rows),
+        sheet(fields, result.models, problems=lambda it: "\n".join(it.problems), gaps=lambda it: "\n".join(it.gaps)),
     )
 
 

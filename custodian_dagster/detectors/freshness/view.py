@@ -12,24 +12,9 @@ from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Freshn
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
-from custodian_dagster.render.section import (
-    Cell,
-    Facts,
-    Group,
-    Lineage,
-    Place,
-    Section,
-    Subject,
-    Text,
-    Tone,
-    badge,
-    figure,
-    first_of,
-    number,
-    shares,
-    sheet,
-    table,
-)
+from custodian_dagster.render.blocks import Facts, Group, Lineage, Place, Text, first_of
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_PICTURES = 10
 _TONES = {

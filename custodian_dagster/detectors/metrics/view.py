@@ -6,34 +6,23 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Literal
 
+import msgspec
+
 from custodian_dagster.metrics import Difference, Fragment, Verdict
 from custodian_dagster.metrics.rows import MetricRow, MetricsResult, by_metric
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted, one_line, shorten, some_of
-from custodian_dagster.render.section import (
-    Block,
-    Cell,
-    Diff,
-    Excerpt,
-    Group,
-    Place,
-    Section,
-    Sheet,
-    Subject,
-    Table,
-    Text,
-    Tone,
-    badge,
-    figure,
-    first_of,
-    number,
-    only,
-    shares,
-    table,
-)
+from custodian_dagster.render.blocks import Block, Diff, Excerpt, Group, Place, Text, first_of, only
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.tables import Cell, Table, Tone, badge, number, table
 
 _MOST_IN_REPORT, _MOST_IN_DAGSTER, _MOST_IN_TERMINAL, _MOST_DIFFERENCES = 30, 15, 10, 8
+_JSON_KEYS = (
+    *("metric", "declared", "asset", "column", "urn", "canonical", "verdict", "patterns", "model", "urns", "found_by"),
+    *("copy_of", "differences", "unknowns", "counterexample", "real_gap", "accepted", "acceptance"),
+)
+_FIELDS = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
 _TONES = {"divergent": Tone.WARNING, "unknown": Tone.UNKNOWN, "accepted": Tone.PLAIN, "conforming": Tone.GOOD}
 
 
@@ -138,7 +127,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         ),
         shares(claims, _TONES),
         blocks,
-        _sheet(result) if result.rows else None,
+        sheet(_FIELDS, result.rows, patterns=lambda row: " ".join(row.patterns), why=main_reason),
         {each.lower(): verdicts[each] for each in Verdict} | {"undeclared metrics": len(metrics) - len(declared)},
     )
     return [section]
@@ -204,12 +193,7 @@ def _excerpt(sign: Literal["-", "+", " "], label: str, part: Fragment | None) ->
 
 
 def _cells(subject: Subject, has_gaps: bool, row: MetricRow) -> list[Cell | str]:
-    gap = row.real_gap
-    share = (
-        (gap.candidate - gap.canonical) / abs(gap.canonical)
-        if gap and gap.canonical and gap.candidate is not None
-        else None
-    )
+    share = row.real_gap.share if row.real_gap else None
     return [
         Cell(row.place, url=subject.url(row.urn), kind="name"),
         _badge(row),
@@ -243,42 +227,8 @@ def _contested_in_brief(rows: list[MetricRow]) -> Group:
     return Group(rows[0].metric, "Not declared.", [Text(text), *map(_diff, rival.differences[:1])])
 
 
-def _sheet(result: MetricsResult) -> Sheet:
-    header = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
-    rows = (
-        (
-            *(row.metric, row.declared, row.asset, row.column, row.canonical, row.verdict, row.accepted),
-            *(" ".join(row.patterns), main_reason(row), row.urn),
-        )
-        for row in result.rows
-    )
-    return Sheet(header, rows)
-
-
 def as_json(result: MetricsResult) -> dict[str, Any]:
-    rows = [
-        {
-            "metric": row.metric,
-            "declared": row.declared,
-            "asset": row.asset,
-            "column": row.column,
-            "urn": row.urn,
-            "canonical": row.canonical,
-            "verdict": row.verdict,
-            "patterns": row.patterns,
-            "model": row.model,
-            "urns": row.urns,
-            "found_by": row.found_by,
-            "copy_of": row.copy_of,
-            "differences": [asdict(difference) for difference in row.differences],
-            "unknowns": [asdict(unknown) for unknown in row.unknowns],
-            "counterexample": row.counterexample and asdict(row.counterexample),
-            "real_gap": row.real_gap and asdict(row.real_gap),
-            "accepted": row.accepted,
-            "acceptance": row.acceptance and asdict(row.acceptance),
-        }
-        for row in result.rows
-    ]
+    rows = msgspec.to_builtins([{key: getattr(row, key) for key in _JSON_KEYS} for row in result.rows])
     unread = [asdict(item) for item in result.unread]
     return {"metrics": rows, "metric_sql": {"definitions": result.definitions, "unread": unread}}
 

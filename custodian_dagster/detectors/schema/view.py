@@ -9,19 +9,9 @@ from custodian_dagster.detectors.schema.model import SchemaResult, SchemaRow
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
-from custodian_dagster.render.section import (
-    Cell,
-    Group,
-    Place,
-    Section,
-    Share,
-    Subject,
-    Tone,
-    badge,
-    figure,
-    sheet,
-    table,
-)
+from custodian_dagster.render.blocks import Group, Place
+from custodian_dagster.render.section import Section, Share, Subject, figure, sheet
+from custodian_dagster.render.tables import Cell, Tone, badge, table
 
 _STANDING = {
     Severity.CRITICAL: ("breaking", Tone.CRITICAL),

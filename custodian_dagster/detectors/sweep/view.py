@@ -10,23 +10,9 @@ from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessS
 from custodian_dagster.model.retirement import Notice, NoticeState, user_name
 from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day
-from custodian_dagster.render.section import (
-    Cell,
-    Code,
-    Group,
-    Lazy,
-    Place,
-    Section,
-    Sheet,
-    Subject,
-    Tone,
-    badge,
-    figure,
-    number,
-    only,
-    shares,
-    table,
-)
+from custodian_dagster.render.blocks import Code, Group, Place, only
+from custodian_dagster.render.section import Section, Sheet, Subject, figure, shares, sheet
+from custodian_dagster.render.tables import Cell, Lazy, Tone, badge, number, table
 
 _TONES = {
     Verdict.CANDIDATE: Tone.INFO,
@@ -136,23 +122,15 @@ def _cells(subject: Subject, row: Deadness) -> list[Cell | str]:
     ]
 
 
-def _sheet(scores: DeadnessScores) -> Sheet:
-    header = ("name", "verdict", "score", "size_bytes", "last_read", "last_write", "reasons", "evidence", "urn")
-    rows = (
-        (
-            row.name,
-            row.verdict,
-            row.score,
-            row.size_bytes,
-            row.last_read and row.last_read.start.date(),
-            row.last_write and row.last_write.date(),
-            " ".join(row.reasons),
-            " ".join(row.evidence),
-            row.urn,
-        )
-        for row in scores.rows
+def _sheet(scores: DeadnessScores) -> Sheet | None:
+    return sheet(
+        ("name", "verdict", "score", "size_bytes", "last_read", "last_write", "reasons", "evidence", "urn"),
+        scores.rows,
+        last_read=lambda row: row.last_read and row.last_read.start.date(),
+        last_write=lambda row: row.last_write and row.last_write.date(),
+        reasons=lambda row: " ".join(row.reasons),
+        evidence=lambda row: " ".join(row.evidence),
     )
-    return Sheet(header, rows)
 
 
 def as_json(scores: DeadnessScores) -> dict[str, Any]:

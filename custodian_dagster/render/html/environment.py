@@ -6,9 +6,10 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from custodian_dagster.model.text import counted, moment, printable, shorten
+from custodian_dagster.render.blocks import Place, drawn
 from custodian_dagster.render.charts import chart_uri
 from custodian_dagster.render.html.lineage_picture import lineage_picture
-from custodian_dagster.render.section import MOST_ROWS, Place, drawn
+from custodian_dagster.render.tables import MOST_ROWS
 
 _LONGEST_TEXT = 2000
 

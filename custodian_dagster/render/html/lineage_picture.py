@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from custodian_dagster.model.text import shorten
-from custodian_dagster.render.section import Subject, Tone
+from custodian_dagster.render.section import Subject
+from custodian_dagster.render.tables import Tone
 
 _HEIGHT, _ROW, _GAP = 44, 54, 30
 _MOST_NODES, _MOST_ECHOES, _MOST_VISITS, _MOST_HOPS = 14, 9, 5000, 12

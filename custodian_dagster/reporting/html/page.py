@@ -11,13 +11,10 @@ from markupsafe import Markup
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.render.html.environment import templates
 from custodian_dagster.render.links import dagster_run_url
-from custodian_dagster.render.section import Figure, Section, Tone
+from custodian_dagster.render.section import Figure, Section
 from custodian_dagster.render.sheets import csv_bytes
-from custodian_dagster.reporting.html.sections import (
-    attention,
-    coverage,
-    writes,
-)
+from custodian_dagster.render.tables import Tone
+from custodian_dagster.reporting.html.sections import attention, coverage, writes
 from custodian_dagster.reporting.html.subject import Subject
 
 PAGE = "report.html"

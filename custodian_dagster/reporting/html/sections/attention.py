@@ -8,7 +8,8 @@ from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.render.links import Link
-from custodian_dagster.render.section import Figure, Section, Sheet, Tone, shares
+from custodian_dagster.render.section import Figure, Section, Sheet, shares, sheet
+from custodian_dagster.render.tables import Tone
 from custodian_dagster.reporting.html.subject import Subject
 
 MOST_FINDINGS, _MOST_AFFECTED, _MOST_FACTS = 150, 8, 20
@@ -44,7 +45,7 @@ def section(subject: Subject) -> Section:
         verdict(subject),
         Figure(len(due), "findings", SEVERITY_TONES[due[0].severity]) if due else None,
         shares(Counter(each.severity for each in due), SEVERITY_TONES),
-        sheet=_sheet([*due, *snoozed]) if due or snoozed else None,
+        sheet=_sheet([*due, *snoozed]),
     )
 
 
@@ -89,20 +90,11 @@ def card(subject: Subject, finding: Finding) -> Card:
     )
 
 
-def _sheet(findings: list[Finding]) -> Sheet:
-    header = ("severity", "detector", "title", "urn", "owners", "affected", "evidence", "next_step", "snoozed_until")
-    rows = (
-        (
-            each.severity,
-            each.detector,
-            each.title,
-            each.urn,
-            " ".join(each.owners),
-            len(each.affected),
-            "\n".join(f"{name}: {text}" for name, text in each.facts),
-            each.next_step,
-            each.snoozed_until,
-        )
-        for each in findings
+def _sheet(findings: list[Finding]) -> Sheet | None:
+    return sheet(
+        ("severity", "detector", "title", "urn", "owners", "affected", "evidence", "next_step", "snoozed_until"),
+        findings,
+        owners=lambda each: " ".join(each.owners),
+        affected=lambda each: len(each.affected),
+        evidence=lambda each: "\n".join(f"{name}: {text}" for name, text in each.facts),
     )
-    return Sheet(header, rows)

@@ -2,17 +2,9 @@
 
 from custodian_dagster.model.estate import Estate, TypeCoverage
 from custodian_dagster.model.text import counted
-from custodian_dagster.render.section import (
-    Cell,
-    Facts,
-    Figure,
-    Group,
-    Section,
-    Tone,
-    badge,
-    number,
-    table,
-)
+from custodian_dagster.render.blocks import Facts, Group
+from custodian_dagster.render.section import Figure, Section
+from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 from custodian_dagster.reporting.headlines import census_headline
 from custodian_dagster.reporting.html.subject import Subject
 

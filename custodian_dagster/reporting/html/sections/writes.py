@@ -4,17 +4,9 @@ from collections import Counter
 from functools import partial
 
 from custodian_dagster.model.writes import Outcome, Receipt
-from custodian_dagster.render.section import (
-    Cell,
-    Figure,
-    Section,
-    Text,
-    Tone,
-    badge,
-    shares,
-    sheet,
-    table,
-)
+from custodian_dagster.render.blocks import Text
+from custodian_dagster.render.section import Figure, Section, shares, sheet
+from custodian_dagster.render.tables import Cell, Tone, badge, table
 from custodian_dagster.reporting.headlines import writes_headline
 from custodian_dagster.reporting.html.subject import Subject
 from custodian_dagster.reporting.receipts import ranked_receipts
