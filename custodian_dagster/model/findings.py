@@ -54,9 +54,9 @@ class Finding:
     snoozed_until: datetime | None = None
     gist: str = field(default="", repr=False)
     """The fact that says most, for a single line. Not in the repr, whose digest each open incident has stored."""
-    short_title: str = ""
+    short_title: str = field(default="", repr=False)
     """The title without what it feeds, where it names that."""
-    obstacle: str = ""
+    obstacle: str = field(default="", repr=False)
     """For a finding that nothing could be measured, why not. Detectors that meet the same one report it once."""
 
     @property

@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.render.blocks import Code, Diff, Excerpt, Facts, Group, Place, Text, first_of, only
 from custodian_dagster.render.markdown import section_entries
 from custodian_dagster.render.section import Section, sheet
@@ -83,9 +83,12 @@ def test_no_view_lets_text_act_in_the_terminal_or_in_markdown(name, capsys):
     assert "<img" not in outside_code.replace("\\<", "")
 
 
-def test_a_findings_gist_does_not_rewrite_its_open_incident():
-    (finding,) = everywhere("orders").findings.rows
-    assert repr(replace(finding, gist="It is late.")) == repr(finding) and "gist" not in repr(finding)
+def test_a_finding_has_the_repr_whose_digest_open_incidents_have_stored():
+    assert repr(Finding("sweep", "a", Severity.INFO, "b", gist="It is late.")) == (
+        "Finding(detector='sweep', cause='a', severity=<Severity.INFO: 'info'>, title='b', urn=None, facts=(), "
+        "next_step='', affected=(), owners=(), incident_type=None, impacted=(), evidence='', narrative='', "
+        "snoozed_until=None)"
+    )
 
 
 def test_views_load_no_renderer():
