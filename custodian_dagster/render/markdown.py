@@ -23,7 +23,7 @@ Rows = Sequence[Sequence[object]]
 
 def section_entries(sections: Sequence[Section]) -> dict[str, str]:
     """By key: each section's headline over its first table, and each group that has a key."""
-    entries = {}
+    entries: dict[str, str] = {}
     for section in sections:
         parts = list(_parts(section.blocks))
         main = next((each for each in parts if isinstance(each, Table)), Table((), (), 0))
@@ -58,7 +58,7 @@ def _contents(group: Group) -> Iterator[str]:
         match block:
             case Group():
                 if block.title:
-                    about = " ".join(filter(None, (block.badge and block.badge.text, block.meaning)))
+                    about = " ".join(filter(None, (block.badge.text if block.badge else "", block.meaning)))
                     yield f"#### {markdown_text(f'{block.title}: {about}' if about else block.title)}"
                 yield from _contents(block)
             case Table():
