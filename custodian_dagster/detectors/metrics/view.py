@@ -209,7 +209,7 @@ def _rivals(rows: Sequence[MetricRow]) -> list[MetricRow]:
 
 def _in_a_line(row: MetricRow) -> str:
     reason = shorten(one_line(main_reason(row, 4 if row.declared else 1)), 700)
-    proof = row.counterexample and row.counterexample.summary
+    proof = row.counterexample.summary if row.counterexample else ""
     more = [each.sentence for each in (row.real_gap, row.acceptance) if each]
     return " ".join(filter(None, (f"[{', '.join(row.patterns)}]" if row.patterns else "", reason, proof, *more)))
 
