@@ -1,10 +1,12 @@
 """Stored results and state."""
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 
 from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.errors import NewerFormat
+from custodian_dagster.model.writes import Plan, Receipts
 from custodian_dagster.storage import results, state
 from custodian_dagster.storage.files import StorageError, file_exists, location, read_file, write_file
 from custodian_dagster.storage.layout import Results
@@ -73,3 +75,11 @@ def test_every_store_behaves_alike(storage_url):
 def test_a_missing_bucket_is_no_empty_history():
     with pytest.raises(StorageError, match=r"NoSuchBucket.*Check `storage`"):
         StateStore(f"{new_bucket()}-mistyped").read("key")
+
+
+def test_a_file_names_its_kind_and_not_its_module(tmp_path):
+    save_result(tmp_path / "plan.parquet", Plan())
+    assert pq.read_metadata(tmp_path / "plan.parquet").metadata[b"type"] == b"write_plan"
+    assert load_result(tmp_path / "plan.parquet", Plan) == Plan()
+    with pytest.raises(StorageError, match="write_plan is not receipts"):
+        load_result(tmp_path / "plan.parquet", Receipts)
