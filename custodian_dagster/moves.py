@@ -187,6 +187,7 @@ MOVES = {
     "settings.freshness": "detectors.freshness.settings",
     "settings.freshness:check_cron": "model.settings_base:check_cron",
     "settings.sweep": "detectors.sweep.settings",
+    "storage.arrays:arrow_array": "storage.results:to_arrow",
     "warehouse.connection:check_warehouse": "warehouse.opening:check_warehouse",
     "warehouse.connection:open_warehouse": "warehouse.opening:open_warehouse",
     "warehouse.drift.counting": "detectors.drift.measure.counting",

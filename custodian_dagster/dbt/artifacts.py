@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from custodian_dagster.model.errors import SettingsError
-from custodian_dagster.model.text import decode_text
 
 
 def read_artifact(path: Path, remedy: str = "Run `dbt compile`, or correct `dbt` in the settings") -> dict[str, Any]:
     try:
-        content = json.loads(decode_text(path.read_bytes()))
+        content = json.loads(path.read_bytes())
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}. {remedy}.") from error
     except (ValueError, RecursionError) as error:

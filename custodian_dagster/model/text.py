@@ -1,16 +1,9 @@
 """Turning bytes that people saved into text, and keeping their text inert in what we render."""
 
-import codecs
+import json
 import re
 from datetime import UTC, datetime
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # An underscore inside a word starts no emphasis, so table names stay readable in the source.
 _MARKDOWN_ACTIVE = re.compile(r"[\\`*\[\]<>|~!&#$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)|(?<=www)\.")
@@ -19,12 +12,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 def decode_text(raw: bytes) -> str:
     """Decodes UTF-8, or UTF-16 and UTF-32 as Windows writes them. Raises `UnicodeDecodeError` rather than guess."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return raw.decode(encoding)
-    if len(raw) >= 2 and (raw[0] == 0) != (raw[1] == 0):
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
-    return raw.decode("utf-8")
+    return raw.decode(json.detect_encoding(raw))
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """A step's result as one Parquet file: its `rows` as the table, and its other fields in the file's metadata."""
 
 import dataclasses
+import json
 import pkgutil
 import typing
 from collections.abc import Sequence
@@ -10,10 +11,10 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from custodian_dagster.model.errors import NewerFormat
-from custodian_dagster.storage.arrays import arrow_array
 from custodian_dagster.storage.files import Location, StorageError, read_file, write_file
 
 FORMAT = 1
@@ -109,8 +110,19 @@ def _native_type(hint: Any) -> Any:
     return pa.string() if is_text else _NATIVE.get(kind)
 
 
+def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
+    """By way of Arrow's JSON reader, since `pyarrow.array` imports pandas and refuses half a surrogate pair."""
+    if arrow_type == pa.json_():
+        texts = [msgspec.json.encode(value).decode() for value in values]
+        return pa.ExtensionArray.from_storage(arrow_type, to_arrow(texts, pa.string()))
+    line = json.dumps({"values": values}, ensure_ascii=False, default=datetime.isoformat).encode(errors="replace")
+    reading = pa.json.ReadOptions(use_threads=False, block_size=len(line))
+    parsing = pa.json.ParseOptions(pa.schema({"values": pa.list_(arrow_type)}))
+    return pa.json.read_json(pa.BufferReader(line), reading, parsing)["values"][0].values
+
+
 def _table(rows: Sequence[Any], schema: Any) -> Any:
-    arrays = [arrow_array(list(map(attrgetter(field.name), rows)), field.type) for field in schema]
+    arrays = [to_arrow(list(map(attrgetter(field.name), rows)), field.type) for field in schema]
     return pa.Table.from_arrays(arrays, schema=schema)
 
 

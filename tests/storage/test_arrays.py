@@ -1,6 +1,8 @@
-"""Arrays built from buffers, against Arrow's own conversion."""
+"""Arrays built without pandas, against Arrow's own conversion."""
 
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -10,8 +12,7 @@ from hypothesis import strategies as st
 
 from custodian_dagster.model.entity import Entity, Sql
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.storage.arrays import arrow_array
-from custodian_dagster.storage.results import load_result, save_result
+from custodian_dagster.storage.results import load_result, save_result, to_arrow
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
@@ -31,7 +32,7 @@ seeded = settings(derandomize=True, max_examples=30, deadline=None, database=Non
 @given(data=st.data())
 def test_it_is_the_array_that_arrow_would_build(arrow_type, values, data):
     column = data.draw(st.lists(st.none() | values, max_size=20))
-    built = arrow_array(column, arrow_type)
+    built = to_arrow(column, arrow_type)
     built.validate(full=True)
     assert built.equals(pa.array(column, arrow_type))
 
@@ -39,7 +40,7 @@ def test_it_is_the_array_that_arrow_would_build(arrow_type, values, data):
 @seeded
 @given(st.lists(st.none() | st.lists(st.text('a\n\r\x0b\x85\u2028"é')), max_size=20))
 def test_line_breaks_stay_inside_their_json_cell(column):
-    assert [json.loads(cell) for cell in arrow_array(column, pa.json_()).to_pylist()] == column
+    assert [json.loads(cell) for cell in to_arrow(column, pa.json_()).to_pylist()] == column
 
 
 def test_an_entity_of_several_megabytes_is_stored(tmp_path):
@@ -47,3 +48,17 @@ def test_an_entity_of_several_megabytes_is_stored(tmp_path):
     estate = Estate((Entity("urn:li:tag:a", "tag", "a"), wide), datetime(2026, 3, 10, tzinfo=UTC))
     save_result(tmp_path / "estate.parquet", estate)
     assert load_result(tmp_path / "estate.parquet") == estate
+
+
+def test_what_plain_json_lacks_is_kept_or_replaced():
+    assert str(to_arrow([float("nan"), float("-inf"), 1, None], pa.float64()).to_pylist()) == "[nan, -inf, 1.0, None]"
+    assert to_arrow(["a\ud800", "\x00"], pa.string()).to_pylist() == ["a?", "\x00"]
+
+
+def test_pandas_is_not_imported():
+    code = """
+import sys, pyarrow as pa
+from custodian_dagster.storage.results import to_arrow
+assert to_arrow([[1]], pa.json_()).to_pylist() == ["[1]"] and "pandas" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
