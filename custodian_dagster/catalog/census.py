@@ -13,7 +13,6 @@ from custodian_dagster.catalog.opening import describe_catalog
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
 from custodian_dagster.catalog.records import list_records
 from custodian_dagster.catalog.scan import scan
-from custodian_dagster.catalog.wire import collector_paused
 from custodian_dagster.model.entity import ColumnProperty, Entity
 from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.model.text import some_of
@@ -70,9 +69,8 @@ def take_census(
 ) -> Estate:
     info = catalog.info()
     entities: list[Entity] = []
-    with collector_paused():
-        coverage = {kind: _read_type(catalog, kind, read_usage, entities, progress) for kind in CENSUS_ASPECTS}
-        coverage["schemaField"] = _add_column_labels(catalog, entities, progress)
+    coverage = {kind: _read_type(catalog, kind, read_usage, entities, progress) for kind in CENSUS_ASPECTS}
+    coverage["schemaField"] = _add_column_labels(catalog, entities, progress)
     if missing := _missing_records(catalog):
         coverage["document"] = missing
     if coverage["dataset"] == TypeCoverage(0, 0) and not may_be_empty:

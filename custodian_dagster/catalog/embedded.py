@@ -19,7 +19,6 @@ from custodian_dagster.catalog.protocol import (
     StoredEntity,
     Write,
 )
-from custodian_dagster.catalog.wire import collector_paused
 
 # A page this small is still in the processor's cache when the census reads it, which saves a sixth of the time.
 _PAGE_SIZE = 50
@@ -165,9 +164,8 @@ def _read(
     # The plus keeps SQLite to one index range per entity instead of one search per entity and aspect.
     source = f"FROM aspects WHERE entity IN {_LISTED} AND +aspect IN {_listed_marks(aspects)}"
     arguments = (_listed(list(entities)), *aspects)
-    with collector_paused():
-        for entity, aspect, value in connection.execute(f"SELECT entity, aspect, value {source}", arguments):
-            entities[entity].aspects[aspect] = _decode(value)
+    for entity, aspect, value in connection.execute(f"SELECT entity, aspect, value {source}", arguments):
+        entities[entity].aspects[aspect] = _decode(value)
     if stamps:
         query = f"SELECT entity, aspect, version, modified_ms, actor {source} AND version > 0"
         for entity, aspect, version, modified_ms, actor in connection.execute(query, arguments):

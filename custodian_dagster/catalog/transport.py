@@ -14,7 +14,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable
-from custodian_dagster.catalog.wire import collector_paused, parse_json
+from custodian_dagster.catalog.wire import parse_json
 from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.settings.datahub import DataHubSettings, check_server_url, check_token
@@ -178,8 +178,7 @@ class Transport:
 
     def _content(self, response: requests.Response, path: str) -> Any:
         try:
-            with collector_paused():
-                return parse_json(response.content) if response.content else None
+            return parse_json(response.content) if response.content else None
         except ValueError:
             raise CatalogUnreachable(
                 f"{self.url} is not DataHub's metadata service: its answer to {path} is not JSON. {WHERE_GMS_IS}"

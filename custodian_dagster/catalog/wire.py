@@ -1,10 +1,8 @@
 """Brings an aspect's JSON, as any file or writer spells it, to the form that the server stores."""
 
-import gc
 import json
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,19 +28,6 @@ class Malformed(ValueError):
 
     def __str__(self) -> str:
         return f"{'.'.join(self.path) or 'the value'} {self.problem}"
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Decoded JSON has no cycles, yet searching it for them takes Python longer than the decoding."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def parse_json(text: bytes | str | msgspec.Raw) -> Any:

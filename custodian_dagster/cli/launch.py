@@ -11,8 +11,7 @@ from custodian_dagster.cli.terminal import note, progress_bar
 from custodian_dagster.defs.alerting import alert_for_run
 from custodian_dagster.defs.assembly import pipeline_definitions
 from custodian_dagster.defs.failures import EXIT_STATUS
-from custodian_dagster.defs.instance import instance_folder, open_instance
-from custodian_dagster.defs.quick_events import quick_sqlite_events
+from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.defs.resources import RESOURCE
 from custodian_dagster.defs.wiring import CENSUS, DAILY_JOB, FINDINGS, LAUNCHER_TAG, REPORT, WRITEBACK, Wiring
 from custodian_dagster.detectors.registry import all_detectors
@@ -58,7 +57,7 @@ def execute(
     tags = {LAUNCHER_TAG: "cli_dry_run" if dry_run else "cli"}
     for warning in settings.deployment_warnings:
         note(warning)
-    with quick_sqlite_events(instance_folder(settings)), open_instance(settings) as instance:
+    with open_instance(settings) as instance:
         with progress_bar() as progress:
             job = build(Wiring(settings, progress=progress, by_command=True))
             result = job.execute_in_process(config, instance, raise_on_error=False, tags=tags, **arguments)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from custodian_dagster.catalog.wire import collector_paused
 from custodian_dagster.cli.launch import DailyRun
 from custodian_dagster.cli.terminal import complain, heading, note, say, show_table
 from custodian_dagster.detectors.registry import all_detectors
@@ -17,7 +16,6 @@ JSON_FORMAT = 1
 _FAILURES_SHOWN = 10
 
 
-@collector_paused()
 def run_json(run: DailyRun) -> dict[str, Any]:
     coverage = run.estate.coverage if run.estate else None
     receipts = run.receipts or Receipts()
