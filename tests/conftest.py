@@ -18,6 +18,15 @@ if not os.environ.get("CUSTODIAN_TEST_LIVE"):
     for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
         del os.environ[name]
 
+# Tests also start Dagster, dbt and DataHub's client themselves, and no AWS client may ask for a machine's role.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    DAGSTER_DISABLE_TELEMETRY="1",
+    DATAHUB_TELEMETRY_ENABLED="false",
+    DO_NOT_TRACK="1",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+)
+
 
 @pytest.fixture(autouse=True)
 def _restored_environment():

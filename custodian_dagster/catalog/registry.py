@@ -1,5 +1,6 @@
 """DataHub's model as the installed client knows it. Asking loads the client, which reads never need."""
 
+import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -30,6 +31,11 @@ ASSET_TYPES = (
 )
 """What Custodian may tag or relate a document to, on every server that it supports."""
 _LONGEST_URN = 512
+
+
+def silence_client() -> None:
+    """Call before importing DataHub's client, which reads this switch once and has no setting for it."""
+    os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
 
 
 @cache

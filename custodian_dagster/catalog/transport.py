@@ -14,6 +14,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable
+from custodian_dagster.catalog.registry import silence_client
 from custodian_dagster.catalog.wire import parse_json
 from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.model.text import counted, one_line, shorten
@@ -197,6 +198,7 @@ class Transport:
 
 def _client_session(url: str, token: str, connections: int) -> tuple[str, requests.Session]:
     """The client's own session, with its headers, client certificates and system credentials."""
+    silence_client()
     from datahub.cli.cli_utils import fixup_gms_url
     from datahub.emitter.rest_emitter import DataHubRestEmitter
 

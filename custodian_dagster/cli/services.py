@@ -47,7 +47,8 @@ def describe_watch(settings: Settings) -> None:
 def become(settings: Settings, module: str, *arguments: str) -> NoReturn:
     """Replaces this process, so that a signal to it reaches Dagster, which stops its own children."""
     open_instance(settings).dispose()
-    os.environ["DAGSTER_HOME"] = str(instance_folder(settings))
+    # The dagster.yaml in someone's own DAGSTER_HOME may leave telemetry on.
+    os.environ.update(DAGSTER_HOME=str(instance_folder(settings)), DAGSTER_DISABLE_TELEMETRY="1")
     # A shell starts a background job with SIGINT ignored, and Dagster treats SIGTERM as it finds SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stdout.flush()

@@ -15,6 +15,7 @@ from custodian_dagster.catalog.exports import LARGEST_FILE_BYTES, BrokenExport, 
 from custodian_dagster.catalog.mutations import Creation
 from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
+from custodian_dagster.catalog.registry import silence_client
 from custodian_dagster.dbt.freshness import with_freshness
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import dataset_key
@@ -95,6 +96,7 @@ def _ingest(manifest_path: Path, artifacts: dict[str, Json], platform: str) -> t
     """The source's records, and its lesser failures."""
     # The source takes a path with brackets or stars for a pattern, so it is given copies.
     with tempfile.TemporaryDirectory() as folder, _quiet():
+        silence_client()
         from datahub.ingestion.api.common import PipelineContext
         from datahub.ingestion.source.dbt.dbt_core import DBTCoreConfig, DBTCoreSource
 

@@ -1,6 +1,7 @@
 """Calling a language model through litellm: paced, within a budget, with fallbacks, and with every reply validated."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -85,6 +86,8 @@ def estimate_tokens(sent: object) -> int:
 
 @cache
 def _litellm() -> Any:
+    # Else it downloads these two tables, the first of them on import.
+    os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
     import litellm
 
     module: Any = litellm
