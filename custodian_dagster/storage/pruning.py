@@ -11,6 +11,7 @@ from custodian_dagster.model.times import day
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import Location, delete_file, files_under, location
 from custodian_dagster.storage.layout import DAY_FILE
+from custodian_dagster.storage.s3 import S3Path
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _RUN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -68,8 +69,8 @@ def _delete(folder: Location, paths: Iterator[str]) -> int:
     doomed = list(paths)
     for path in doomed:
         delete_file(folder / path)
-    if isinstance(folder, Path):
+    if isinstance(folder, Path | S3Path):
         for emptied in sorted({each for path in doomed for each in PurePosixPath(path).parents[:-1]}, reverse=True):
             with suppress(OSError):
-                (folder / emptied).rmdir()
+                (folder / str(emptied)).rmdir()
     return len(doomed)

@@ -1,7 +1,6 @@
 """A step's result as one Parquet file: its `rows` as the table, and its other fields in the file's metadata."""
 
 import dataclasses
-import json
 import pkgutil
 import typing
 from collections.abc import Sequence
@@ -11,7 +10,6 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
 
 from custodian_dagster.model.errors import NewerFormat
@@ -111,14 +109,13 @@ def _native_type(hint: Any) -> Any:
 
 
 def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
-    """By way of Arrow's JSON reader, since `pyarrow.array` imports pandas and refuses half a surrogate pair."""
+    """By way of text, since `pyarrow.array` imports pandas (0.4 s) and refuses half a surrogate pair."""
+    texts = pa.lib.StringBuilder()
     if arrow_type == pa.json_():
-        texts = [msgspec.json.encode(value).decode() for value in values]
-        return pa.ExtensionArray.from_storage(arrow_type, to_arrow(texts, pa.string()))
-    line = json.dumps({"values": values}, ensure_ascii=False, default=datetime.isoformat).encode(errors="replace")
-    reading = pa.json.ReadOptions(use_threads=False, block_size=len(line))
-    parsing = pa.json.ParseOptions(pa.schema({"values": pa.list_(arrow_type)}))
-    return pa.json.read_json(pa.BufferReader(line), reading, parsing)["values"][0].values
+        texts.append_values(map(msgspec.json.encode, values))
+    else:
+        texts.append_values(None if value is None else str(value).encode(errors="replace") for value in values)
+    return texts.finish().cast(arrow_type)
 
 
 def _table(rows: Sequence[Any], schema: Any) -> Any:

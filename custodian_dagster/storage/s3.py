@@ -1,18 +1,10 @@
-"""Objects in S3, or in a store that speaks its protocol.
+"""Objects in S3, or in a store that speaks its protocol."""
 
-This is boto3 and not s3fs, which holds botocore to a narrow range that the other dependencies do not keep to.
-"""
-
-import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
-
-from custodian_dagster.model.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,53 +20,47 @@ class S3Path:
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}"
 
+    @property
+    def _store(self) -> Any:
+        return _connect(self.bucket, os.getpid(), frozenset(item for item in os.environ.items() if "AWS_" in item[0]))
+
     def read_bytes(self) -> bytes:
-        with _client() as client:
-            return bytes(client.get_object(Bucket=self.bucket, Key=self.key)["Body"].read())
+        with self._store.open_input_file(self.key) as file:
+            return bytes(file.read())
 
     def write_bytes(self, content: bytes) -> None:
-        with _client() as client:
-            client.upload_fileobj(io.BytesIO(content), self.bucket, self.key)
+        with self._store.open_output_stream(self.key, compression=None) as file:
+            file.write(content)
 
     def exists(self) -> bool:
-        with _client() as client:
-            page = client.list_objects_v2(Bucket=self.bucket, Prefix=self.key, MaxKeys=1)
-        return any(each["Key"] == self.key for each in page.get("Contents", ()))
+        return bool(self._store.get_file_info(self.key).is_file)
 
     def unlink(self, missing_ok: bool = True) -> None:
-        with _client() as client:
-            client.delete_object(Bucket=self.bucket, Key=self.key)
+        if self.exists():
+            self._store.delete_file(self.key)
+
+    def rmdir(self) -> None:
+        """Deleting a folder's last file leaves an empty object in its name."""
+        if not self.files():
+            self._store.delete_dir(self.key)
 
     def files(self) -> dict[str, datetime]:
-        prefix = (self / "").key
-        with _client() as client:
-            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
-            objects = [each for page in pages for each in page.get("Contents", ())]
-        return {each["Key"].removeprefix(prefix): each["LastModified"] for each in objects}
+        from pyarrow.fs import FileSelector
 
-
-@contextmanager
-def _client() -> Iterator[Any]:
-    try:
-        from boto3.exceptions import Boto3Error
-        from botocore.exceptions import BotoCoreError, ClientError
-    except ImportError:
-        raise SettingsError("storage: s3:// needs boto3. Install custodian-dagster[s3].") from None
-    try:
-        yield _connect(os.getpid(), frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
-    except ClientError as error:
-        told = error.response.get("Error", {})
-        # Only a missing key is "no file". A missing bucket must not pass for an empty history.
-        kind = FileNotFoundError if told.get("Code") == "NoSuchKey" else OSError
-        raise kind(f"{told.get('Code')} ({str(told.get('Message')).rstrip('.')})") from None
-    except (BotoCoreError, Boto3Error, ValueError) as error:
-        raise OSError(str(error).rstrip(".")) from None
+        found = self._store.get_file_info(FileSelector(self.key, allow_not_found=True, recursive=True))
+        return {each.path.removeprefix(f"{self.key}/"): each.mtime for each in found if each.is_file}
 
 
 @lru_cache(maxsize=1)
-def _connect(process: int, environment: frozenset[tuple[str, str]]) -> Any:
+def _connect(bucket: str, process: int, environment: frozenset[tuple[str, str]]) -> Any:
     """The arguments key the cache: a client must not cross a fork, and it reads the environment only once."""
-    import boto3
-    from botocore.config import Config
+    from pyarrow import fs
 
-    return boto3.Session().client("s3", config=Config(connect_timeout=10, retries={"mode": "standard"}))
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    store = fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=10, allow_delayed_open=True)
+    # S3 answers alike for a missing key and a missing bucket, which must not pass for an empty history.
+    if store.get_file_info(bucket).type == fs.FileType.NotFound:
+        raise OSError(f"NoSuchBucket (there is no bucket {bucket})")
+    return fs.SubTreeFileSystem(bucket, store)
