@@ -9,10 +9,10 @@ import dagster as dg
 from custodian_dagster.defs.census import census_asset
 from custodian_dagster.defs.dbt import dbt_model_assets, manifest_asset
 from custodian_dagster.defs.detection import detector_asset, findings_asset
-from custodian_dagster.defs.parcel_io import PARCEL_IO, parcel_io_manager
 from custodian_dagster.defs.parquet_io import IO_MANAGER, parquet_io_manager
 from custodian_dagster.defs.report import report_asset
 from custodian_dagster.defs.resources import RESOURCE, steward_resource
+from custodian_dagster.defs.shard_io import SHARD_IO, shard_io_manager
 from custodian_dagster.defs.wiring import DAILY_JOB, Wiring
 from custodian_dagster.defs.writeback import writeback_asset
 from custodian_dagster.detectors.registry import all_detectors
@@ -28,7 +28,7 @@ def resources(wiring: Wiring) -> dict[str, Any]:
     return {
         RESOURCE: steward_resource(wiring.settings, wiring.progress),
         IO_MANAGER: parquet_io_manager(wiring.settings, detectors),
-        PARCEL_IO: parcel_io_manager(wiring.settings),
+        SHARD_IO: shard_io_manager(wiring.settings),
     }
 
 

@@ -15,6 +15,7 @@ import dagster as dg
 from filelock import FileLock
 
 from custodian_dagster.catalog.census import Progress
+from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import DBT_MANIFEST, LAUNCHER_TAG, Wiring
@@ -158,7 +159,7 @@ def _is_outdated(settings: Settings, manifest: Path) -> bool:
 def _is_compiled(manifest: Path) -> bool:
     """A manifest that `dbt parse` or a partial run left lacks the SQL of some models."""
     try:
-        nodes = json.loads(manifest.read_bytes())["nodes"].values()
+        nodes = read_artifact(manifest)["nodes"].values()
         return all("compiled_code" in node for node in nodes if node["resource_type"] == "model")
-    except (ValueError, KeyError):
+    except (SettingsError, KeyError):
         return False

@@ -9,9 +9,9 @@ import dagster as dg
 
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
-from custodian_dagster.defs.parcel_io import PARCEL_IO
 from custodian_dagster.defs.parquet_io import IO_MANAGER
 from custodian_dagster.defs.resources import RESOURCE, Context
+from custodian_dagster.defs.shard_io import in_one_process, shard_output
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.detection.shards import Sharding
 from custodian_dagster.model.estate import Estate
@@ -59,7 +59,10 @@ def _planning_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition
     @dg.op(
         name=f"plan_{steps.detector.name}_shards",
         ins={name: dg.In() for name in steps.inputs} | {key.path[-1]: dg.In(dg.Nothing) for key in steps.waits_for},
-        out={"plan": dg.Out(io_manager_key=PARCEL_IO), "shards": dg.DynamicOut(io_manager_key=PARCEL_IO)},
+        out={
+            "plan": dg.Out(**shard_output(steps.detector.name, "plan")),
+            "shards": dg.DynamicOut(**shard_output(steps.detector.name, "shards")),
+        },
         required_resource_keys={RESOURCE},
     )
     def plan_shards(context: dg.OpExecutionContext, estate: Estate, **earlier: Any) -> Iterator[Any]:
@@ -69,7 +72,7 @@ def _planning_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition
         shards = sharding.shards(plan)
         groups = sharding.split(shards)
         # Steps in one process take turns, whereas the shards of one step can be read side by side.
-        if groups and "in_process" in context.job_def.executor_def.name:
+        if groups and in_one_process(context.job_def):
             groups = {"all": list(range(len(shards)))}
         yield dg.Output(plan, "plan", metadata={"shards": len(shards), "steps": len(groups)})
         for name, numbers in groups.items():
@@ -86,7 +89,7 @@ def _reading_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
     # A step that fails takes the run with it, so one more attempt is allowed, which reads nothing and cannot crash.
     @dg.op(
         name=f"read_{steps.detector.name}_shard",
-        out=dg.Out(io_manager_key=PARCEL_IO),
+        out=dg.Out(**shard_output(steps.detector.name, "outcomes")),
         retry_policy=dg.RetryPolicy(max_retries=tries, delay=deployment.shard_retry_delay.total_seconds()),
     )
     def read_shard(context: dg.OpExecutionContext, shards: Any) -> Any:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.detection.run import Run, no_progress
@@ -47,6 +47,8 @@ class Sharding(Generic[Plan, Shard, Outcome, Result]):
     """An outcome that leaves the shard's tables UNMEASURED with this explanation, and changes nothing on them."""
     conclude: Callable[[Plan, Sequence[Outcome], Estate, Run], Result]
     threads: int = 1
+    types: Callable[[], tuple[Any, Any, Any]] = lambda: (Any, Any, Any)
+    """Of the plan, a shard and an outcome, as msgspec reads them in another process. Called late, so it may import."""
 
     def __call__(self, estate: Estate, run: Run) -> Result:
         plan = self.plan(estate, run)

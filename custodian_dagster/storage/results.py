@@ -113,6 +113,8 @@ def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
     texts = pa.lib.StringBuilder()
     if arrow_type == pa.json_():
         texts.append_values(map(msgspec.json.encode, values))
+    elif arrow_type == pa.int64():
+        texts.append_values(None if value is None else b"%d" % value for value in values)
     else:
         texts.append_values(None if value is None else str(value).encode(errors="replace") for value in values)
     return texts.finish().cast(arrow_type)

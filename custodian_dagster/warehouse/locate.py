@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+import msgspec
+
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, name_matches
 from custodian_dagster.model.text import some_of
@@ -25,8 +27,7 @@ class Problem(StrEnum):
     AMBIGUOUS = "ambiguous"
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class Located(msgspec.Struct, frozen=True, tag=True):
     warehouse: WarehouseSettings
     table: Table
 

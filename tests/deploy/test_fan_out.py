@@ -6,6 +6,7 @@ import dagster as dg
 import pytest
 
 from custodian_dagster.definitions import build_definitions, defs
+from custodian_dagster.defs import shard_io
 from custodian_dagster.defs.assembly import pipeline_definitions
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.detectors.drift.detector import detect_drift
@@ -22,11 +23,20 @@ def run_job(definitions=None, *, write=False, **arguments):
     return job.execute_in_process(run_config(write), partition_key=DAY, **arguments)
 
 
-def test_steps_give_what_one_step_gives_and_store_no_password(shop):
+def test_steps_give_what_one_step_gives_and_store_no_password(shop, monkeypatch):
     site = shop.site
     site.configure(**shop.settings(storage="alone"))
     assert site.cli("run", "--as-of", NOW.isoformat()).status == 0
     alone = stored_results(site.settings)
+    # As when each step has a process of its own.
+    site.configure(**shop.settings(storage="filed"))
+    with monkeypatch.context() as apart:
+        apart.setattr(shard_io, "in_one_process", lambda job: False)
+        run_job()
+    assert stored_results(site.settings) == alone
+    files = list(Path(site.settings.storage_url, "runs").rglob("*.msgpack"))
+    assert len(files) == 6
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in files)
     site.configure(**shop.settings(storage="fanned"))
     result = run_job(write=True)
 
@@ -38,9 +48,7 @@ def test_steps_give_what_one_step_gives_and_store_no_password(shop):
     assert (checks["data_fresh"], checks["features_stable"]) == (False, False)
     (made,) = result.asset_materializations_for_node("freshness_measurements.judge_freshness")
     assert (made.partition, made.metadata["stale"].value) == (DAY, 2)
-    parcels = list(Path(site.settings.storage_url, "runs").rglob("*.json"))
-    assert len(parcels) == 6
-    assert not any(PASSWORD in path.read_text() for path in parcels)
+    assert not list(Path(site.settings.storage_url).rglob("*.msgpack"))
 
 
 def test_a_merged_location_fans_out_under_its_prefix_and_with_no_shard(shop):

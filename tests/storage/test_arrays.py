@@ -52,6 +52,7 @@ def test_an_entity_of_several_megabytes_is_stored(tmp_path):
 
 def test_odd_values_fail_no_run():
     assert str(to_arrow([float("nan"), float("-inf"), 1, None], pa.float64()).to_pylist()) == "[nan, -inf, 1.0, None]"
+    assert to_arrow([3.0, 1e16], pa.int64()).to_pylist() == [3, 10**16]
     assert to_arrow(["a\ud800", "\x00"], pa.string()).to_pylist() == ["a?", "\x00"]
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
 from custodian_dagster.detection.features import ColumnLineage
@@ -40,19 +40,20 @@ _WATCHED = "drift_watched"
 _RULE_REMOVED = "its drift rule was removed, or no longer covers the columns."
 _RECOVERED = "the columns are back within their reference."
 _STATE_ORDER = (DriftState.DRIFTED, DriftState.UNMEASURED, DriftState.LEARNING, DriftState.STABLE)
+_Task = TypeVar("_Task")
 
 
 @dataclass(frozen=True)
-class DriftPlan:
+class DriftPlan(Generic[_Task]):
     """All that is settled before any row is read."""
 
     scope: frozenset[str]
-    tasks: "tuple[Task, ...]"
+    tasks: tuple[_Task, ...]
     baselines: Mapping[str, TableBaselines]
     saw_all_rules: bool
 
 
-def _plan(estate: Estate, run: Run) -> DriftPlan:
+def _plan(estate: Estate, run: Run) -> "DriftPlan[Task]":
     scope, baselines = run.in_scope(estate), read_baselines(run)
     found, saw_all_rules = read_monitors(estate, run)
     # A rule that matches no dataset is in no scope, so only a run without one measures it.
@@ -69,8 +70,8 @@ def _plan(estate: Estate, run: Run) -> DriftPlan:
     return DriftPlan(scope, tuple(tasks), baselines, saw_all_rules)
 
 
-def _shards(plan: DriftPlan) -> "list[DriftShard]":
-    return [task.shard for task in plan.tasks if not isinstance(task.shard, NotMeasurable)]
+def _shards(plan: "DriftPlan[Task]") -> "list[DriftShard]":
+    return [task.shard for task in plan.tasks if task.shard]
 
 
 def _warehouse(shard: "DriftShard") -> WarehouseSettings | None:
@@ -94,12 +95,14 @@ def _give_up(shard: "DriftShard", why: str) -> "ShardCounts":
     return _not_counted(NotMeasurable(Reason.SHARD_FAILED.value, shard_failure(source, why)))
 
 
-def _conclude(plan: DriftPlan, by_shard: "Sequence[ShardCounts]", estate: Estate, run: Run) -> Detected[DriftResult]:
+def _conclude(
+    plan: "DriftPlan[Task]", by_shard: "Sequence[ShardCounts]", estate: Estate, run: Run
+) -> Detected[DriftResult]:
     freshness, schema = run.earlier.get("freshness"), run.earlier.get("schema")
     ruling = _Ruling(estate, run, plan)
     by_owner, in_order = defaultdict(list), iter(by_shard)
     for task in plan.tasks:
-        counts = _not_counted(task.shard) if isinstance(task.shard, NotMeasurable) else next(in_order)
+        counts = _not_counted(task.problem) if task.problem else next(in_order)
         by_owner[task.monitor.owner].append((task, counts))
     for tasks in by_owner.values():
         ruling.add_table(tasks)
@@ -127,7 +130,7 @@ def _models(judge: HealthJudge, estate: Estate, run: Run, scope: frozenset[str])
 
 
 class _Ruling:
-    def __init__(self, estate: Estate, run: Run, plan: DriftPlan) -> None:
+    def __init__(self, estate: Estate, run: Run, plan: "DriftPlan[Task]") -> None:
         self._estate, self._run, self._plan = estate, run, plan
         self._columns = ColumnLineage(estate)
         self.rows: list[DriftRow] = []
@@ -202,8 +205,15 @@ class _Ruling:
         )
 
 
+def _types() -> tuple[Any, Any, Any]:
+    from custodian_dagster.detectors.drift.measure.counting import DriftShard, ShardCounts
+    from custodian_dagster.detectors.drift.measure.planning import Task
+
+    return DriftPlan[Task], DriftShard, ShardCounts
+
+
 # One shard at a time in a process, since an adapter is a user's code and need not be safe in threads.
-detect_drift: "Sharding[DriftPlan, DriftShard, ShardCounts, Detected[DriftResult]]" = Sharding(
+detect_drift: "Sharding[DriftPlan[Task], DriftShard, ShardCounts, Detected[DriftResult]]" = Sharding(
     activity="Counting features",
     plan=_plan,
     shards=_shards,
@@ -212,6 +222,7 @@ detect_drift: "Sharding[DriftPlan, DriftShard, ShardCounts, Detected[DriftResult
     was_cut_off=lambda counts: bool(counts.problem and counts.problem.reason == Reason.WAREHOUSE_DOWN),
     give_up=_give_up,
     conclude=_conclude,
+    types=_types,
 )
 
 

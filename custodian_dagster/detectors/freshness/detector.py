@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
 from custodian_dagster.detection.measured import with_newest_rows
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from custodian_dagster.detectors.freshness.measure.newest_rows import Shard
 
 Outcomes = Mapping[str, Measurement | Obstacle]
+_Shard = TypeVar("_Shard")
 
 _PROBLEMS = {
     "no_warehouse": Reason.NO_WAREHOUSE,
@@ -49,7 +50,7 @@ _PROBLEMS = {
 
 
 @dataclass(frozen=True)
-class FreshnessPlan:
+class FreshnessPlan(Generic[_Shard]):
     """All that is settled before any table is read. Its shards can be measured anywhere."""
 
     declared: Declared
@@ -57,11 +58,11 @@ class FreshnessPlan:
     tables: tuple[str, ...]
     settled: Outcomes
     """Outcomes that need no query: catalogue clocks, and tables that cannot be found."""
-    shards: "tuple[Shard, ...]"
+    shards: tuple[_Shard, ...]
     dbt_problem: str | None
 
 
-def _plan(estate: Estate, run: Run) -> FreshnessPlan:
+def _plan(estate: Estate, run: Run) -> "FreshnessPlan[Shard]":
     declared, dbt_problem = read_declarations(estate, run.settings)
     scope = run.in_scope(estate)
     tables = _tables_to_look_at(estate, scope, declared)
@@ -89,7 +90,9 @@ def _give_up(shard: "Shard", why: str) -> Outcomes:
     return {probe.key: Obstacle(Reason.SHARD_FAILED, shard_failure(label, why), label) for probe in shard.probes}
 
 
-def _conclude(plan: FreshnessPlan, by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> Detected[FreshnessResult]:
+def _conclude(
+    plan: "FreshnessPlan[Shard]", by_shard: Sequence[Outcomes], estate: Estate, run: Run
+) -> Detected[FreshnessResult]:
     memory = FreshnessMemory(run)
     outcomes = {urn: outcome for each in (plan.settled, *by_shard) for urn, outcome in each.items()}
     places = {probe.key: f"{probe.table} in {shard.warehouse.label}" for shard in plan.shards for probe in shard.probes}
@@ -180,6 +183,12 @@ def _plan_queries(
     return tuple(plan_shards(probes, window)), obstacles
 
 
+def _types() -> tuple[Any, Any, Any]:
+    from custodian_dagster.detectors.freshness.measure.newest_rows import Shard
+
+    return FreshnessPlan[Shard], Shard, Outcomes
+
+
 def _clues(result: FreshnessResult) -> Clues:
     fresh = (row for row in result.rows if row.state is State.FRESH)
     all_clears = (AllClear(row.urn, "Custodian last measured it fresh", row.newest) for row in fresh if row.urn)
@@ -190,7 +199,7 @@ def _has_promise_properties(settings: Settings) -> bool:
     return bool(settings.freshness_options.promise_property or settings.freshness_options.column_property)
 
 
-detect_freshness: "Sharding[FreshnessPlan, Shard, Outcomes, Detected[FreshnessResult]]" = Sharding(
+detect_freshness: "Sharding[FreshnessPlan[Shard], Shard, Outcomes, Detected[FreshnessResult]]" = Sharding(
     activity="Measuring freshness",
     plan=_plan,
     shards=lambda plan: plan.shards,
@@ -199,6 +208,7 @@ detect_freshness: "Sharding[FreshnessPlan, Shard, Outcomes, Detected[FreshnessRe
     was_cut_off=_lost_warehouse,
     give_up=_give_up,
     conclude=_conclude,
+    types=_types,
     threads=SHARDS_AT_ONCE,
 )
 

@@ -23,7 +23,9 @@ class Task:
 
     monitor: Monitor
     day: date
-    shard: DriftShard | NotMeasurable
+    shard: DriftShard | None
+    problem: NotMeasurable | None = None
+    """Why there is no shard."""
 
 
 def plan_tasks(
@@ -43,7 +45,7 @@ def plan_tasks(
             shard = DriftShard(sources.own(monitor), rule, day, usual, own, sources.reference(monitor), required)
             tasks.append(Task(monitor, day, shard))
         except NotMeasurable as problem:
-            tasks.append(Task(monitor, day, problem))
+            tasks.append(Task(monitor, day, None, problem))
     return tasks
 
 
@@ -65,7 +67,7 @@ class _Sources:
         if rule.path:
             return FileSource(rule.path)
         if rule.adapter:
-            return AdapterSource(rule.adapter, rule.adapter_folder, rule.arguments)
+            return AdapterSource(rule.adapter, rule.adapter_folder)
         if rule.query:
             return QuerySource(self._warehouse(monitor), rule.query)
         if monitor.table is None:

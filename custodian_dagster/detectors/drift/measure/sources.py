@@ -6,12 +6,13 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, redirect_stdout
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.queries import columns_of_query, parse_query, with_sqlite_kinds
@@ -31,22 +32,20 @@ _PARQUET_SUFFIXES = (".parquet", ".pq")
 _CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
-@dataclass(frozen=True, slots=True)
-class QuerySource:
+class QuerySource(msgspec.Struct, frozen=True, tag=True):
     warehouse: WarehouseSettings
     sql: str
 
 
-@dataclass(frozen=True, slots=True)
-class FileSource:
+class FileSource(msgspec.Struct, frozen=True, tag=True):
     path: Path
 
 
-@dataclass(frozen=True, slots=True)
-class AdapterSource:
+class AdapterSource(msgspec.Struct, frozen=True, tag=True):
     function: str
     folder: Path
-    arguments: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = {}
+    """Beyond the rule's own. These go into a shard's file as they are, so they must hold no secret."""
 
 
 Source = Located | QuerySource | FileSource | AdapterSource
@@ -83,7 +82,9 @@ def open_source(source: Source, rule: DriftRule, start: datetime, end: datetime)
         if isinstance(source, FileSource):
             _load_files(scratch, source.path, rule)
         else:
-            scratch.load_frame(_call_adapter(source, start, end), source.function)
+            scratch.load_frame(
+                _call_adapter(source, {**rule.arguments, **source.arguments}, start, end), source.function
+            )
         table = scratch.loaded_table()
         yield Relation(scratch, table.expression(), table.columns)
 
@@ -122,7 +123,7 @@ def _load_files(scratch: "ScratchDuckDb", path: Path, rule: DriftRule) -> None:
         scratch.load_csv(files, rule)
 
 
-def _call_adapter(source: AdapterSource, start: datetime, end: datetime) -> object:
+def _call_adapter(source: AdapterSource, arguments: Mapping[str, Any], start: datetime, end: datetime) -> object:
     module, _, name = source.function.partition(":")
     if str(source.folder) not in sys.path:
         sys.path.append(str(source.folder))
@@ -136,11 +137,11 @@ def _call_adapter(source: AdapterSource, start: datetime, end: datetime) -> obje
             window = {
                 key: value for key, value in {"start": start, "end": end}.items() if takes_any or key in parameters
             }
-            return function(**{**window, **source.arguments})
+            return function(**{**window, **arguments})
     except (Exception, SystemExit) as error:
         message = str(error)
         # Arguments often carry credentials, which errors like to quote.
-        for text in sorted(_texts(source.arguments), key=len, reverse=True):
+        for text in sorted(_texts(arguments), key=len, reverse=True):
             message = message.replace(text, "***") if len(text) > 3 else message
         detail = f"the adapter {source.function} raised {type(error).__name__}: {shorten(one_line(message), 300)}"
         raise NotMeasurable("adapter_failed", detail) from None

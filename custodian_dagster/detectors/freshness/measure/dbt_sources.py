@@ -4,19 +4,15 @@ import json
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-from custodian_dagster.dbt.artifacts import read_artifact
-from custodian_dagster.dbt.freshness import PROPERTY, declared_freshness
+from custodian_dagster.dbt.freshness import MALFORMED, PROPERTY, SourceFreshness, limits_of, read_source_freshness
 from custodian_dagster.detectors.freshness.model.promises import MaxAge
 from custodian_dagster.detectors.freshness.model.verdicts import ColumnClock, Declaration
 from custodian_dagster.detectors.freshness.rules.declarations import DbtSource
 from custodian_dagster.model.entity import Entity
-from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import some_of
 
-_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 _SET_THE_MANIFEST = "Set `dbt: {manifest: target/manifest.json}` in the settings"
 _NAME = r'(\w+|"[^"]+"|`[^`]+`)'
 _TIME_TYPE = r"(?:timestamp\w*|datetime|date)"
@@ -25,12 +21,7 @@ _COLUMN = re.compile(rf"{_NAME}(?:\s*::\s*{_TIME_TYPE})?|cast\s*\(\s*{_NAME}\s+a
 
 def read_dbt_sources(manifest_path: Path) -> list[DbtSource]:
     """The sources that have a `freshness` or a `loaded_at_field`."""
-    manifest = read_artifact(manifest_path, "Run `dbt parse`")
-    try:
-        platform = (manifest.get("metadata") or {}).get("adapter_type") or ""
-        sources = [_source(unique_id, node, platform) for unique_id, node in (manifest.get("sources") or {}).items()]
-    except _MALFORMED as error:
-        raise SettingsError(f"{manifest_path} is not a manifest as dbt writes it. Run `dbt parse` again.") from error
+    sources = map(_source, read_source_freshness(manifest_path))
     return [source for source in sources if source.declaration.promise or source.declaration.clock]
 
 
@@ -61,27 +52,19 @@ def _loaded(entity: Entity) -> Declaration:
     try:
         declared = json.loads(entity.custom_properties[PROPERTY])
         column = None if declared.get("filter") else _COLUMN.fullmatch(declared.get("loaded_at_field", "").strip())
-        return Declaration(source, _promise(declared), ColumnClock(column[1] or column[2]) if column else None)
-    except _MALFORMED:
+        return Declaration(
+            source, _promise(limits_of(declared)), ColumnClock(column[1] or column[2]) if column else None
+        )
+    except MALFORMED:
         return Declaration(source, None, None, f"the property {PROPERTY} is not as `catalog load` wrote it")
 
 
-def _source(unique_id: str, node: dict[str, Any], platform: str) -> DbtSource:
-    declared = declared_freshness(node)
-    field = declared.get("loaded_at_field")
-    clock = ColumnClock(field, where=declared.get("filter"), may_be_expression=True) if field else None
-    parts = (node.get("database"), node.get("schema"), node.get("identifier") or node["name"])
-    relation = ".".join(part for part in parts if part)
-    source = f"the dbt source {node.get('source_name') or node.get('schema')}.{node['name']}"
-    return DbtSource(unique_id, relation, platform, Declaration(source, _promise(declared), clock))
+def _source(found: SourceFreshness) -> DbtSource:
+    field = found.declared.get("loaded_at_field")
+    clock = ColumnClock(field, where=found.declared.get("filter"), may_be_expression=True) if field else None
+    declaration = Declaration(f"the dbt source {found.name}", _promise(found.limits), clock)
+    return DbtSource(found.unique_id, found.relation, found.platform, declaration)
 
 
-def _promise(declared: dict[str, Any]) -> MaxAge | None:
-    limits = {
-        key: timedelta(**{f"{declared[key]['period']}s": float(declared[key]["count"])})
-        for key in ("warn_after", "error_after")
-        if key in declared
-    }
-    if not limits:
-        return None
-    return MaxAge(min(limits.values()), critical_after=limits["error_after"] if len(limits) == 2 else None)
+def _promise(limits: list[timedelta]) -> MaxAge | None:
+    return MaxAge(min(limits), critical_after=limits[1] if len(limits) == 2 else None) if limits else None

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+import msgspec
+
 from custodian_dagster.detectors.freshness.measure.sql import CannotMeasure, TableScan, Window, batch_query, plan_scan
 from custodian_dagster.detectors.freshness.model.verdicts import ColumnClock, Measurement, Obstacle, Reason
 from custodian_dagster.model.time_spec import TimeSpec
@@ -146,12 +148,12 @@ def _explain_no_rows(
             earlier = warehouse.run(scan.value_before_bound())
         except QueryFailed:
             # The warehouse will not look further back, but it has shown that no row is newer.
-            return replace(found, older_than=probe.since)
+            return msgspec.structs.replace(found, older_than=probe.since)
         # Text in any form but ISO 8601 does not sort by time, so the bound may have hidden new rows too.
         sorts_by_time = earlier and not (isinstance(earlier[0][0], str) and earlier[0][0].isdigit())
         reading = read_time(earlier[0][0], replace(scan.spec, format=None)) if sorts_by_time else None
         if reading and probe.since and reading.start < probe.since:
-            return replace(found, older_than=probe.since)
+            return msgspec.structs.replace(found, older_than=probe.since)
         try:
             found = _scan(warehouse, replace(scan, bound=None), window)
         except QueryFailed:
@@ -159,9 +161,9 @@ def _explain_no_rows(
                 raise
     if scan.where is not None and not found.rows:
         try:
-            return replace(found, filtered_out=bool(warehouse.run(scan.any_row())))
+            return msgspec.structs.replace(found, filtered_out=bool(warehouse.run(scan.any_row())))
         except QueryFailed:
-            return replace(found, filtered_out=True)
+            return msgspec.structs.replace(found, filtered_out=True)
     return found
 
 
@@ -194,4 +196,4 @@ class _Tally:
             notes.append(f"read as {newest.inferred}, inferred from their size")
         if newest.is_local:
             notes.append(f"read as {spec.timezone} time" if spec.timezone else "no zone is declared, so UTC is assumed")
-        return replace(counts, newest=newest.end, day=newest.day, notes=tuple(notes))
+        return msgspec.structs.replace(counts, newest=newest.end, day=newest.day, notes=tuple(notes))

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from itertools import islice
 from zoneinfo import ZoneInfo
 
+import msgspec
 from cronsim import CronSim
 
 _LATE_DELIVERY = timedelta(hours=12)
@@ -38,8 +38,7 @@ def span(length: timedelta) -> str:
     return f"{seconds:.0f} s"
 
 
-@dataclass(frozen=True, slots=True)
-class MaxAge:
+class MaxAge(msgspec.Struct, frozen=True, tag=True):
     limit: timedelta
     critical_after: timedelta | None = None
     """Twice the limit unless the declaration says otherwise."""
@@ -59,8 +58,7 @@ class MaxAge:
         return newest + self.limit
 
 
-@dataclass(frozen=True, slots=True)
-class Deadline:
+class Deadline(msgspec.Struct, frozen=True, tag=True):
     cron: str
     timezone: str = "UTC"
     holidays: tuple[str, ...] = ()

@@ -5,6 +5,8 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, ClassVar
 
+import msgspec
+
 from custodian_dagster.detectors.freshness.model.promises import Promise
 from custodian_dagster.model.findings import Judgement
 from custodian_dagster.model.time_spec import TimeSpec
@@ -87,8 +89,7 @@ class Declaration:
     """Why a promise that somebody wrote down cannot be read."""
 
 
-@dataclass(frozen=True, slots=True)
-class Measurement:
+class Measurement(msgspec.Struct, frozen=True, tag=True):
     """What a clock showed. Counts cover the rows that were read, which a look-back or a filter narrows."""
 
     newest: datetime | None = None
@@ -117,8 +118,7 @@ class Sighting:
     newest: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Obstacle:
+class Obstacle(msgspec.Struct, frozen=True, tag=True):
     """Why there is no measurement."""
 
     reason: Reason
