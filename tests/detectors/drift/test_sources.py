@@ -37,6 +37,8 @@ SAVED = {
     "plain": PLAIN.encode(),
     "excel": b"\xef\xbb\xbf" + PLAIN.replace("\n", "\r\n").replace("True", "TRUE").encode(),
     "utf-16-tabs": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "utf-16-with-no-mark": PLAIN.encode("utf-16-be"),
+    "utf-32": PLAIN.encode("utf-32"),
     "european": ("sep=;\n" + with_amounts(european, sep=";")).encode(),
     "full-width": with_amounts(lambda x: "".join(chr(ord(each) + 0xFEE0) for each in str(x))).encode(),
     "accounting": with_amounts(lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}").encode(),
@@ -123,6 +125,7 @@ def test_words_among_numbers_are_missing_and_padded_codes_are_categories(tmp_pat
         ('at,x\n2026-03-09,a\n2026-03-09,"b\n2026-03-09,c\n', "opens a quote on line 3", None),
         ('at,x\n2026-03-09,"a\n2026-03-09,b\n2026-03-09,"c\n', "opens a quote on line 2", None),
         ("at,x,X\n2026-03-09,1,2\n", "two columns named 'x'", None),
+        pytest.param("at" + ",x" * 19_999, "has 20,000 columns, and the limit is 5,000", None, id="too-wide"),
         ("", "is empty", None),
         (b"PK\x03\x04", "Save it as CSV", None),
         (b"PAR1 cut short", "Parquet data cannot be read", None),
@@ -162,6 +165,13 @@ def test_an_empty_column_has_no_type_to_differ_in(tmp_path):
         "lost": "missing",
     }
     assert count_shard(shard_for(live, columns="recast", **settings)).column_problems["recast"].reason == "type_differs"
+
+
+def test_an_unknown_encoding_and_a_damaged_archive_are_named(tmp_path):
+    (file := tmp_path / "f.csv.gz").write_bytes(gzip.compress(PLAIN.encode()))
+    assert "'ansy' is no known" in count_shard(shard_for(FileSource(file), csv={"encoding": "ansy"})).problem.detail
+    file.write_bytes(file.read_bytes()[:10] + b"\xff" * 50)
+    assert count_shard(shard_for(FileSource(file))).problem.detail.startswith("f.csv.gz cannot be read")
 
 
 def test_no_file(tmp_path):

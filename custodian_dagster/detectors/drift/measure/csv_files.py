@@ -1,9 +1,14 @@
-"""CSV files as people and spreadsheets save them, read into a DuckDB table."""
+"""CSV files as people and spreadsheets save them, read into a DuckDB table.
 
-import codecs
+The parser is Python's. Arrow's takes a quote that is never closed, or one after a space, for data, without an error.
+"""
+
 import csv
 import gzip
+import io
+import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -15,10 +20,10 @@ import duckdb
 from custodian_dagster.detectors.drift.measure.csv_values import SavedFile, typed_columns
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.detectors.drift.settings import CsvFormat
-from custodian_dagster.model.text import decode_text
 
 _DELIMITERS = ",;\t|"
-_HEAD_LINES = 200
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
+_MOST_COLUMNS = 5_000
 _LONGEST_FIELD = 2**24
 
 
@@ -26,23 +31,9 @@ def _unreadable(file: Path, problem: str) -> NotMeasurable:
     return NotMeasurable("unreadable_file", f"{file.name} {problem}")
 
 
-def _open(file: Path, mode: str, **options: Any) -> IO[Any]:
-    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
-    stream: IO[Any] = opener(file, mode, **options)
-    return stream
-
-
-def _encoding(file: Path) -> str:
-    """The encoding in which the file starts as `decode_text` reads it. Files may be too large to decode at once."""
-    with _open(file, "rb") as stream:
-        start = stream.read(8)
-    for encoding in ("utf-32", "utf-16", "utf-16-le", "utf-16-be"):
-        try:
-            if start and start.decode(encoding) == decode_text(start):
-                return encoding
-        except UnicodeDecodeError:
-            continue
-    return "utf-8-sig"
+def _open(file: Path, encoding: str | None) -> IO[str]:
+    stream: Any = gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb")  # noqa: SIM115
+    return io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)), newline="")
 
 
 def _width(row: Sequence[str]) -> int:
@@ -102,8 +93,9 @@ class _Layout(NamedTuple):
 
 def _copy_rows(file: Path, target: IO[str], form: CsvFormat, time_column: str | None) -> _Layout:
     """Writes every row that has a value as plain CSV, cut or padded to the header's length."""
-    with _open(file, "rt", encoding=form.encoding or _encoding(file), newline="") as stream:
-        head = list(islice(stream, _HEAD_LINES))
+    with _open(file, form.encoding) as stream:
+        start = stream.readlines(_HEAD_CHARACTERS)
+        head = start[:_HEAD_LINES]
         declared = re.fullmatch(r'\ufeff?"?sep=(.)"?\s*', head[0]) if head else None
         if declared:
             head[0] = "\n"
@@ -112,9 +104,11 @@ def _copy_rows(file: Path, target: IO[str], form: CsvFormat, time_column: str | 
         head[0] = head[0].removeprefix("\ufeff")
         delimiter = form.delimiter or (declared[1] if declared else _delimiter(head))
         position = _header_position(list(csv.reader(head, delimiter=delimiter, skipinitialspace=True)), time_column)
-        rows = _rows(file, chain(head, stream), delimiter)
+        rows = _rows(file, chain(head, start[_HEAD_LINES:], stream), delimiter)
         _, header = next(islice(rows, position, None))
-        width = _width(header)
+        if (width := _width(header)) > _MOST_COLUMNS:
+            problem = f"has {width:,} columns, and the limit is {_MOST_COLUMNS:,}"
+            raise _unreadable(file, f"{problem}. Export only those to watch, with one row to a line")
         writer = csv.writer(target, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for line, row in rows:
             if len(row) > width and _width(row) > width:
@@ -133,7 +127,9 @@ def _rewrite(file: Path, target: Path, form: CsvFormat, time_column: str | None)
     except UnicodeError:
         problem = f"is not {form.encoding or 'UTF-8 or UTF-16'} text"
         raise _unreadable(file, f"{problem}. Save it as UTF-8, or set csv.encoding, for example to cp1252") from None
-    except (OSError, EOFError, csv.Error) as error:
+    except LookupError:
+        raise NotMeasurable("unreadable_file", f"csv.encoding {form.encoding!r} is no known encoding") from None
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
         raise _unreadable(file, f"cannot be read: {error}") from None
     names = Counter(name.casefold() for name in layout.names if name)
     if twice := [name for name, count in names.items() if count > 1]:
@@ -152,11 +148,6 @@ def load_csv(
     time_is_text: bool,
 ) -> None:
     """Creates `table` from the files, whose columns are matched by name. Raises `NotMeasurable`."""
-    if form.encoding:
-        try:
-            codecs.lookup(form.encoding)
-        except LookupError:
-            raise NotMeasurable("unreadable_file", f"csv.encoding {form.encoding!r} is no known encoding") from None
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
     names: dict[str, str] = {}
     plain, saved, timeless = scratch / "plain.csv", [], []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import duckdb
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 
@@ -48,7 +48,7 @@ class _Tally(NamedTuple):
 
 
 def _literal(text: str) -> str:
-    return exp.Literal.string(text).sql("duckdb")
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _text(cell: str) -> str:
@@ -65,22 +65,30 @@ def _reads_with(mark: str, digits: str) -> str:
     return f"regexp_full_match({digits}, '{_PATTERNS[mark]}')"
 
 
-def _survey(connection: duckdb.DuckDBPyConnection, cell: str) -> dict[int, _Tally]:
+def _survey(connection: duckdb.DuckDBPyConnection) -> dict[str, dict[int, _Tally]]:
+    """By column and file. One query for all columns, since compiling its patterns costs more than a small file does."""
     rows = connection.execute(
         f"""
-        SELECT file, count(*), count_if(point OR comma), count_if(regexp_full_match(v, '[+-]?\\d{{1,18}}')),
+        SELECT slot, file, count(*), count_if(point OR comma), count_if(regexp_full_match(v, '[+-]?\\d{{1,18}}')),
             count_if(regexp_full_match(v, '0\\d+')), count_if(v IN ('true', 'false')),
             count_if(point AND NOT comma), count_if(comma AND NOT point),
             count_if(point AND comma AND regexp_matches(v, '[.,]')), count_if(point AND contains(v, '.'))
         FROM (
-            SELECT file, v, {_reads_with(".", "v")} AS point, {_reads_with(",", "v")} AS comma
-            FROM (SELECT file, {_digits(cell)} AS v FROM saved) WHERE NOT list_contains($no_value, v)
+            SELECT slot, file, v, {_reads_with(".", "v")} AS point, {_reads_with(",", "v")} AS comma
+            FROM (
+                SELECT slot, file, {_digits("cell")} AS v
+                FROM (UNPIVOT saved ON COLUMNS(* EXCLUDE (file)) INTO NAME slot VALUE cell)
+            )
+            WHERE NOT list_contains($no_value, v)
         )
-        GROUP BY file ORDER BY file
+        GROUP BY slot, file ORDER BY file
         """,
         {"no_value": list(_NO_VALUE)},
     ).fetchall()
-    return {file: _Tally(*counts) for file, *counts in rows}
+    surveys: dict[str, dict[int, _Tally]] = defaultdict(dict)
+    for slot, file, *counts in rows:
+        surveys[slot][file] = _Tally(*counts)
+    return surveys
 
 
 def _total(tallies: dict[int, _Tally]) -> _Tally:
@@ -142,9 +150,10 @@ def typed_columns(
     as_text: str | None,
 ) -> str:
     """The select list. Raises `NotMeasurable`."""
-    surveys = [{} if name == as_text else _survey(connection, f"c{slot}") for slot, name in enumerate(names)]
+    surveyed = _survey(connection)
+    surveys = [{} if name == as_text else surveyed[f"c{slot}"] for slot, name in enumerate(names)]
     marks = _DecimalMarks([tallies for tallies in surveys if _is_number(_total(tallies))], files, decimal)
-    columns = []
+    columns, writer = [], Dialect.get_or_raise("duckdb").generator()
     for slot, (name, tallies) in enumerate(zip(names, surveys, strict=True)):
         cell, total = f"saved.c{slot}", _total(tallies)
         if 0 < total.truths == total.values:
@@ -153,5 +162,5 @@ def typed_columns(
             value = _number(cell, name, tallies, marks)
         else:
             value = f"CASE WHEN {_text(cell)} NOT IN ('NULL', 'null', '\\N', '#N/A') THEN {_text(cell)} END"
-        columns.append(f"{value} AS {exp.to_identifier(name, quoted=True).sql('duckdb')}")
+        columns.append(f"{value} AS {writer.generate(exp.to_identifier(name, quoted=True))}")
     return ", ".join(columns)
