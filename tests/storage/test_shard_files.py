@@ -8,7 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from custodian_dagster.detection.shards import Sharding
-from custodian_dagster.detectors.drift.detector import run_drift
+from custodian_dagster.detectors.drift.detector import detect_drift
 from custodian_dagster.detectors.drift.measure.sources import QuerySource, Source
 from custodian_dagster.detectors.drift.model.counts import Floats
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
@@ -81,12 +81,12 @@ def test_an_adapter_gets_the_arguments_of_the_worker_that_reads_its_shard(site, 
 
     configure("first-secret")
     with site.open_run() as run:
-        plan = run_drift.plan(run.census(), run)
+        plan = detect_drift.plan(run.census(), run)
     save_shard_file(path, plan, site.settings)
     assert b"first-secret" not in path.read_bytes()
     configure("rotated")
-    (shard,) = run_drift.shards(load_shard_file(path, site.settings, run_drift.types()[0]))
-    assert run_drift.read(shard).problem.detail.endswith("got ROTATED")
+    (shard,) = detect_drift.shards(load_shard_file(path, site.settings, detect_drift.types()[0]))
+    assert detect_drift.read(shard).problem.detail.endswith("got ROTATED")
 
 
 def test_every_sharded_detector_declares_types_that_can_be_read():
