@@ -52,7 +52,9 @@ def _plain(secrets: dict[str, Any], value: Any) -> Any:
         return name_of(value)
     if isinstance(value, SettingsGroup):
         arguments = getattr(value, "arguments", None)
-        return value.model_dump(mode="json", exclude={"arguments"}), arguments and name_of(arguments)
+        return value.model_dump(mode="json", exclude={"arguments"}, exclude_defaults=True), arguments and name_of(
+            arguments
+        )
     if isinstance(value, CustodianError):
         return [str(argument).encode(errors="replace").decode() for argument in value.args]
     if isinstance(value, Path):

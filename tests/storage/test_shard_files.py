@@ -9,9 +9,9 @@ from pydantic import SecretStr
 
 from custodian_dagster.detection.shards import Sharding
 from custodian_dagster.detectors.drift.detector import detect_drift
-from custodian_dagster.detectors.drift.measure.sources import QuerySource, Source
+from custodian_dagster.detectors.drift.measure.sources import FileSource, QuerySource, Source
 from custodian_dagster.detectors.drift.model.counts import Floats
-from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
+from custodian_dagster.detectors.drift.model.verdicts import FeatureKind, NotMeasurable
 from custodian_dagster.detectors.drift.settings import DriftRule
 from custodian_dagster.detectors.freshness.model.verdicts import Measurement, Obstacle, Reason
 from custodian_dagster.detectors.registry import all_detectors
@@ -20,6 +20,7 @@ from custodian_dagster.settings import Settings
 from custodian_dagster.storage import shard_files
 from custodian_dagster.storage.files import StorageError
 from custodian_dagster.storage.shard_files import load_shard_file, save_shard_file
+from tests.support.features import feature_frame, shard_for
 
 
 def settings_with(secret, host="db"):
@@ -110,3 +111,13 @@ def test_another_release_is_refused(path, monkeypatch):
     monkeypatch.setattr(shard_files, "FORMAT", "1 of release 99")
     with pytest.raises(StorageError, match="same release on every worker"):
         load_shard_file(path, SETTINGS)
+
+
+def test_a_shard_and_its_counts_of_every_kind_of_column_pass_whole(tmp_path, path):
+    feature_frame(days=15, rows=40).assign(blob=b"x", empty=None).to_parquet(tmp_path / "f.parquet")
+    shard = shard_for(FileSource(tmp_path / "f.parquet"), categorical="visits", timezone="Europe/Berlin")
+    counts = detect_drift.read(shard)
+    assert {each.kind for each in counts.counts} == set(FeatureKind)
+    for value in (shard, counts):
+        save_shard_file(path, value, SETTINGS)
+        assert repr(load_shard_file(path, SETTINGS, type(value))) == repr(value)
