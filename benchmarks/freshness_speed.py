@@ -2,8 +2,8 @@
 
 Both read their promises from the same dbt project and must name the same stale tables. Each command runs once to
 warm up, then in turns; figures are medians. dbt has four threads, and its execution phase is the `elapsed_time` of
-sources.json. Custodian's measuring step is `freshness_measurements` as Dagster timed it inside the command, imports
-and all; the command also takes a census, plans the write-back and writes a report.
+sources.json. Custodian's measuring step is `freshness_measurements`, from its first op's start to its last op's end
+as Dagster timed them, imports and all; the command also takes a census, plans the write-back and writes a report.
 """
 
 import compileall
@@ -99,8 +99,9 @@ def run_custodian(folder: Path) -> tuple[set[str], tuple[float, ...]]:
     report = json.loads(output)
     stale = {short_name(row["urn"]).rpartition(".")[2] for row in report["freshness"] if row["state"] != "FRESH"}
     with DagsterInstance.from_config(str(folder / "home/dagster")) as instance:
-        [step] = instance.get_run_step_stats(report["run_id"], ["freshness_measurements"])
-    return stale, (step.end_time - step.start_time, wall, cpu)
+        steps = instance.get_run_step_stats(report["run_id"])
+    ours = [step for step in steps if step.step_key.startswith("freshness_measurements")]
+    return stale, (max(step.end_time for step in ours) - min(step.start_time for step in ours), wall, cpu)
 
 
 def compare(engine: str) -> list[Figure]:
