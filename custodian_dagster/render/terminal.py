@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -10,8 +11,11 @@ from custodian_dagster.model.text import counted, one_line, printable, shorten
 from custodian_dagster.render.blocks import Block, Code, Diff, Facts, Group, Place, drawn
 from custodian_dagster.render.blocks import Text as Prose
 from custodian_dagster.render.layout import table_lines, wrapped
-from custodian_dagster.render.section import Section
 from custodian_dagster.render.tables import Cell, Table, Tone
+
+# A section leads to the settings, which would double the time of `--help`.
+if TYPE_CHECKING:
+    from custodian_dagster.render.section import Section
 
 ROWS = 25
 _LONGEST_CODE = 200
@@ -72,7 +76,7 @@ def _colour(cell: object) -> str:
     return _TONES.get(cell.tone or Tone.PLAIN, "") if isinstance(cell, Cell) else _COLOURS.get(str(cell), "")
 
 
-def show_sections(sections: Iterable[Section]) -> None:
+def show_sections(sections: "Iterable[Section]") -> None:
     for each in sections:
         heading(each.title, each.headline)
         show_blocks(each.blocks)

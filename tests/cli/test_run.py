@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 
 import dagster as dg
 import pytest
@@ -164,3 +166,13 @@ def test_drift_on_files_needs_no_catalogue(site):
 def test_help_names_what_an_option_takes_and_nothing_beside_a_flag(site):
     words = " ".join(site.cli("run", "--help").stdout.split())
     assert "--platform PLATFORM Only tables" in words and "--json Print one" in words
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "custodian_dagster", "--help"]
+    loaded = {
+        line.rpartition("|")[2].strip()
+        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert "typer" in loaded
+    assert not loaded & {"pydantic", "dagster", "pyarrow", "sqlglot", "numpy"}

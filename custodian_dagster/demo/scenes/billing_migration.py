@@ -54,4 +54,4 @@ def catalog(stage: Stage) -> Iterator[Write]:
         stage.table(name, "postgres", "billing") for name in ("fct_subscriptions", "mart_renewals_due")
     )
     yield from stage.dashboard("subscription_growth", "Subscription growth", [subscriptions], "analytics")
-    yield from stage.dashboard("renewals_desk", "Renewals review", [renewals], "operations")
+    yield from stage.dashboard("renewals_desk", "Renewals desk", [renewals], "operations")
