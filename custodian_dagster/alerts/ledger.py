@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.lock import named_lock
@@ -27,6 +28,7 @@ class Alert:
     severity: Severity
     time: datetime
     resolved: bool = False
+    """Whether it tells of an end, of whichever kind."""
     text: str = ""
     facts: tuple[tuple[str, str], ...] = ()
     next_step: str = ""
@@ -34,11 +36,16 @@ class Alert:
     run_id: str | None = None
     destination: str = FALLBACK
     """A route's name, which is never its webhook's address."""
+    ending: Ending = Ending.RECOVERED
+
+    @property
+    def headline(self) -> str:
+        return f"{self.ending.headline}: {self.title}" if self.resolved else self.title
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """Something that was alerted and has not recovered."""
+    """Something that was alerted and has not ended."""
 
     title: str
     since: datetime

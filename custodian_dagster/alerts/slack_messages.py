@@ -1,10 +1,12 @@
 """Alerts as Block Kit messages that stay within Slack's limits, with the catalogue's text kept inert."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from custodian_dagster.alerts.ledger import Alert
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.text import counted, moment, one_line
 from custodian_dagster.render.links import dagster_run_url, datahub_url
@@ -24,7 +26,7 @@ _ICONS = {
     Severity.WARNING: ":large_yellow_circle:",
     Severity.INFO: ":large_blue_circle:",
 }
-_RESOLVED = ":white_check_mark:"
+_RESOLVED, _CLOSED = ":white_check_mark:", ":white_circle:"
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 # Slack has no escape for emphasis. A mark that follows a soft hyphen, which is not drawn, starts and ends none.
 _EMPHASIS = re.compile(r"(?<!\w)[_~](?=\S)|\*|`{3,}")
@@ -45,7 +47,7 @@ def slack_text(text: str, limit: int = _FACT) -> str:
 
 
 def alert_message(alert: Alert, settings: Settings) -> Message:
-    title = slack_text(f"Resolved: {alert.title}" if alert.resolved else alert.title, _TITLE)
+    title = slack_text(alert.headline, _TITLE)
     opening = [f"{_icon(alert)} *{title}*", *([slack_text(alert.text)] if alert.text else [])]
     # Each fact gets a share of the room, so that a long list never pushes out the owner after it.
     facts = [(label, text) for label, text in alert.facts if text]
@@ -66,7 +68,8 @@ def digest_message(alerts: Sequence[Alert], settings: Settings) -> Message:
     new = sorted((each for each in latest if not each.resolved), key=lambda each: (-each.severity.rank, bool(each.urn)))
     resolved = [each for each in latest if each.resolved]
     counts = [counted(len(new), "new problem")] if new else []
-    counts += [f"{len(resolved):,} resolved"] if resolved else []
+    ends = Counter("resolved" if each.ending is Ending.RECOVERED else "closed" for each in resolved)
+    counts += [f"{ends[word]:,} {word}" for word in ("resolved", "closed") if ends[word]]
     title = f"Custodian: {', '.join(counts)}"
     lines: list[str] = []
     for alert in [*new, *resolved][:_DIGEST_LINES]:
@@ -89,15 +92,17 @@ def without_blocks(message: Message) -> Message:
 
 
 def _digest_line(alert: Alert, settings: Settings) -> str:
-    title, facts = slack_text(alert.title, 150), dict(alert.facts)
+    title, facts = slack_text(alert.headline, 150), dict(alert.facts)
     details = [slack_text(facts[label], 120) for label in ("Why", "Owner") if facts.get(label)]
     url = datahub_url(settings, alert.urn)
     details += [f"<{url}|DataHub>"] if url and len(url) <= _LONGEST_URL else []
-    return " · ".join([f"{_icon(alert)} {'Resolved: ' if alert.resolved else ''}{title}", *details])
+    return " · ".join([f"{_icon(alert)} {title}", *details])
 
 
 def _icon(alert: Alert) -> str:
-    return _RESOLVED if alert.resolved else _ICONS[alert.severity]
+    if alert.resolved:
+        return _RESOLVED if alert.ending is Ending.RECOVERED else _CLOSED
+    return _ICONS[alert.severity]
 
 
 def _links(alert: Alert, settings: Settings) -> list[str]:

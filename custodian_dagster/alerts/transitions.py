@@ -7,6 +7,7 @@ from functools import cache
 from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
 from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
 from custodian_dagster.alerts.routing import Router
+from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED, TABLE_RETIRED, Closing, Ending
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.text import moment, some_of
 from custodian_dagster.settings.slack import SlackSettings
@@ -49,17 +50,22 @@ def note_overdue(ledger: Ledger, missed: datetime | None, last_success: datetime
         step = "Check that the schedule is on and look at its last run, or start one with `custodian run`."
         ledger.queue([Alert(key, cause.title, Severity.CRITICAL, now, facts=facts, next_step=step)])
     elif last_success and not missed and key in ledger.causes:
-        ledger.queue([_recovery(key, ledger.causes.pop(key), f"A daily run succeeded at {last}.", now)])
+        ledger.queue([_end(key, ledger.causes.pop(key), _recovery(f"A daily run succeeded at {last}."), now)])
 
 
-def _recovery(key: str, cause: Cause, reason: str, time: datetime, run_id: str | None = None) -> Alert:
+def _recovery(reason: str) -> Closing:
+    return Closing(Ending.RECOVERED, reason)
+
+
+def _end(key: str, cause: Cause, closing: Closing, time: datetime, run_id: str | None = None) -> Alert:
     return Alert(
         key,
         cause.title,
         Severity.INFO,
         time,
         resolved=True,
-        text=reason[:1].upper() + reason[1:],
+        ending=closing.kind,
+        text=closing.reason[:1].upper() + closing.reason[1:],
         facts=(("Since", moment(cause.since)),),
         urn=cause.urn,
         run_id=run_id,
@@ -102,15 +108,17 @@ class _Transitions:
             recoveries[job_key] = "A later run has succeeded."
         for key, reason in recoveries.items():
             if self._ledger.is_newest(key, run.started_at):
-                self._close(key, reason, run.started_at)
+                self._close(key, _recovery(reason), run.started_at)
 
     def follow_findings(self, judgement: Judgement) -> None:
+        prefix = f"finding {judgement.detector} "
         found = {f"finding {each.detector} {each.cause}": each for each in judgement.findings}
         for key, finding in found.items():
             self._follow_finding(key, finding, judgement.as_of)
         for key, cause in list(self._causes.items()):
-            if cause.detector == judgement.detector and key not in found and (why := self._why_over(cause, judgement)):
-                self._close(key, why, judgement.as_of)
+            is_missing = cause.detector == judgement.detector and key not in found
+            if is_missing and (closing := self._why_over(key.removeprefix(prefix), cause, judgement)):
+                self._close(key, closing, judgement.as_of)
 
     def _follow_finding(self, key: str, finding: Finding, time: datetime) -> None:
         known = self._causes.get(key)
@@ -136,21 +144,21 @@ class _Transitions:
         given = dict(finding.facts)
         return (*finding.facts, *((label, text) for label, text in added.items() if text and label not in given))
 
-    def _why_over(self, cause: Cause, judgement: Judgement) -> str | None:
+    def _why_over(self, name: str, cause: Cause, judgement: Judgement) -> Closing | None:
         """Why a cause that this judgement lacks has ended. None if the run only did not look."""
         if cause.urn is None:
             is_partial = any(check.name == _CENSUS_CHECK and not check.passed for check in self._run.checks)
-            return None if self._run.scoped or is_partial else "The latest run no longer finds it."
-        if cause.urn in judgement.judged and cause.urn not in judgement.undecided:
-            return judgement.closing_reasons.get(cause.urn, "A measurement shows that it has recovered.")
+            return None if self._run.scoped or is_partial else judgement.closings.get(name, NO_LONGER_FOUND)
+        if closing := judgement.closing(cause.urn, name):
+            return closing
         if (estate := self._census()) is None:
             return None
         if (entity := estate.entities.get(cause.urn)) is None:
-            return "Its table was deleted." if estate.coverage.complete else None
+            return TABLE_DELETED if estate.coverage.complete else None
         if entity.removed:
-            return "Its table was deleted."
+            return TABLE_DELETED
         # Other findings can be about a retired table, such as one that is still being read.
-        return "Its table was retired." if entity.deprecation and cause.is_incident else None
+        return TABLE_RETIRED if entity.deprecation and cause.is_incident else None
 
     def follow_check(self, check: CheckOutcome, judgement: Judgement | None) -> None:
         key, run = f"check {check.asset} {check.name}", self._run
@@ -161,7 +169,7 @@ class _Transitions:
             needs = self._causes[key].needs if key in self._causes else ()
             is_proof = not (run.scoped and (judgement or is_readback)) and (run.wrote or not is_readback)
             if is_proof and set(needs) <= set(detectors) and self._ledger.is_newest(key, run.started_at):
-                self._close(key, f"The check {check.name} passes again.", run.started_at)
+                self._close(key, _recovery(f"The check {check.name} passes again."), run.started_at)
         elif self._ledger.is_newest(key, run.started_at) and key not in self._causes:
             if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
                 return
@@ -184,6 +192,6 @@ class _Transitions:
         alert = Alert(key, cause.title, severity, cause.since, text=text, facts=facts, next_step=step)
         self.alerts.append(replace(alert, urn=cause.urn, run_id=self._run.run_id, destination=cause.destination))
 
-    def _close(self, key: str, reason: str, time: datetime) -> None:
+    def _close(self, key: str, closing: Closing, time: datetime) -> None:
         if (cause := self._causes.pop(key, None)) and cause.announced:
-            self.alerts.append(_recovery(key, cause, reason, time, self._run.run_id))
+            self.alerts.append(_end(key, cause, closing, time, self._run.run_id))

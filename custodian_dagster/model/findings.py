@@ -6,8 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from custodian_dagster.model.closings import MEASURED_RECOVERY, Closing, Ending
 from custodian_dagster.model.labels import Owned, own_urn
-from custodian_dagster.model.urns import digest, short_name
+from custodian_dagster.model.urns import digest, entity_type, short_name
+
+# Lineage passes through these, but nobody knows them by name, and there is a new one each day.
+_PASSING_TYPES = ("dataProcessInstance", "query")
 
 
 class Severity(StrEnum):
@@ -41,7 +45,7 @@ class Finding:
     """Labelled evidence, such as ("Promise", "every 24 h")."""
     next_step: str = ""
     affected: tuple[str, ...] = ()
-    """Urns of what suffers from it, nearest first."""
+    """Urns of what suffers from it, nearest first. Run instances and queries are dropped."""
     owners: tuple[str, ...] = ()
     incident_type: IncidentType | None = None
     """Set it to have an incident raised on `urn`."""
@@ -58,6 +62,10 @@ class Finding:
     """The title without what it feeds, where it names that."""
     obstacle: str = field(default="", repr=False)
     """For a finding that nothing could be measured, why not. Detectors that meet the same one report it once."""
+
+    def __post_init__(self) -> None:
+        lasting = tuple(urn for urn in self.affected if entity_type(urn) not in _PASSING_TYPES)
+        object.__setattr__(self, "affected", lasting)
 
     @property
     def evidence_key(self) -> str:
@@ -165,7 +173,7 @@ class Judgement:
     undecided: frozenset[str] = frozenset()
     """Judged urns whose incidents must stay as they are: nothing showed a recovery."""
     closing_reasons: Mapping[str, str] = field(default_factory=dict)
-    """By urn, why an incident there with no finding now closes. The default is a measured recovery."""
+    """The reasons of `closings` as text. One that is given only here is of no known kind, and so no recovery."""
     impacts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By cause, urns to tag `incident_impacted` apart from any incident. An empty tuple releases them."""
     assertions: tuple[Assertion, ...] = ()
@@ -176,6 +184,26 @@ class Judgement:
     """What the reader of the run should know, such as a limit that was reached."""
     started_at: datetime | None = None
     """When the run that made it began, if that was not the run that writes it."""
+    closings: Mapping[str, Closing] = field(default_factory=dict)
+    """Why a finding that is no longer made has ended: by its cause, or else by its urn."""
+    default_closing: Closing = MEASURED_RECOVERY
+    """For a judged urn of which `closings` says nothing."""
+
+    def __post_init__(self) -> None:
+        reasons = {key: closing.reason for key, closing in self.closings.items()}
+        object.__setattr__(self, "closing_reasons", {**self.closing_reasons, **reasons})
+
+    def closing(self, urn: str, cause: str = "") -> Closing | None:
+        """How a finding on this urn ends if it is no longer made. None if the run cannot tell."""
+        if urn not in self.judged:
+            return None
+        if cause != urn and cause in self.closings:
+            return self.closings[cause]
+        if urn in self.undecided:
+            return None
+        if urn in self.closing_reasons:
+            return self.closings.get(urn) or Closing(Ending.OTHER, self.closing_reasons[urn])
+        return self.default_closing
 
 
 @dataclass(frozen=True)

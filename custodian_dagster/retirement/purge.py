@@ -104,7 +104,7 @@ def _plan_incidents(draft: Draft) -> None:
         if info.get("status", {}).get("state") == incidents.ACTIVE:
             value = incidents.resolved(draft, info, "its writes were purged. Nothing shows that the cause is gone.")
             version, title = version_of(entity, incidents.INFO), info.get("title", urn)
-            draft.put(urn, incidents.INFO, value, "resolve the incident", name=title, if_version=version)
+            draft.put(urn, incidents.INFO, value, "close the incident", name=title, if_version=version)
 
 
 def _plan_bookkeeping(draft: Draft) -> None:

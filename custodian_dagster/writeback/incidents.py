@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, replace
 
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import Json, StoredEntity
+from custodian_dagster.model.closings import TABLE_DELETED, TABLE_RETIRED, Closing, Ending
 from custodian_dagster.model.findings import Finding, Findings, Judgement, Record, Severity
-from custodian_dagster.model.labels import ACTOR, own_prefix
+from custodian_dagster.model.labels import ACTOR, own_prefix, own_urn
 from custodian_dagster.model.text import markdown_text, moment, one_line, shorten, some_of
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import digest
@@ -19,7 +20,7 @@ from custodian_dagster.writeback.pages import plan_records
 INFO = "incidentInfo"
 ACTIVE, RESOLVED = "ACTIVE", "RESOLVED"
 _RECORD = "incident"
-_RESOLVED_BY_US = "Resolved by Custodian: "
+_ENDED_BY_US = ("Resolved by Custodian: ", "Closed by Custodian: ")
 _OPENED_BY_US = "Raised by Custodian."
 _PRIORITY = {Severity.CRITICAL: 0, Severity.WARNING: 2, Severity.INFO: 3}
 _HISTORY_LINES = 30
@@ -57,6 +58,7 @@ class IncidentPlanner:
         targets.update((urn, found.urn or "") for urn, found in wanted.items())
         watched = [urn for urn in targets if urn in wanted or self._is_open(urn)]
         entities = self._draft.read((targets[urn] for urn in watched), ["status", "deprecation"])
+        causes = {own_urn("incident", judgement.detector, cause): cause for cause in judgement.closings}
         before, records = dict(self._memory), []
         for urn in sorted(watched, key=lambda urn: _urgency(wanted.get(urn))):
             target = targets[urn]
@@ -64,8 +66,8 @@ class IncidentPlanner:
                 self._close(urn, ended)
             elif urn in wanted:
                 self._raise(urn, wanted[urn], judgement)
-            elif target in judgement.judged and target not in judgement.undecided:
-                self._close(urn, judgement.closing_reasons.get(target, "a measurement shows that it has recovered."))
+            elif closing := judgement.closing(target, causes.get(urn, "")):
+                self._close(urn, closing)
             if self._memory.get(urn) != before.get(urn):
                 title = f"Custodian record: incident on {self._draft.findings.name(target)}"
                 records.append(Record(_RECORD, urn, asdict(self._memory[urn]), title))
@@ -83,7 +85,7 @@ class IncidentPlanner:
         current, memory = self._info(urn), self._memory.get(urn)
         status = current.get("status", {})
         opening = status.get("state") != ACTIVE
-        if current and opening and not status.get("message", "").startswith(_RESOLVED_BY_US):
+        if current and opening and not status.get("message", "").startswith(_ENDED_BY_US):
             standing = memory or _Memory(failing=True, evidence=finding.evidence_key)
             if standing.failing and standing.evidence == finding.evidence_key:
                 self._memory[urn], self.impacts[urn] = standing, ()
@@ -125,15 +127,16 @@ class IncidentPlanner:
         if value != current:
             self._write(urn, value, "open the incident" if opening else "update the incident", is_new=opening)
 
-    def _close(self, urn: str, reason: str) -> None:
+    def _close(self, urn: str, closing: Closing) -> None:
         current = self._info(urn)
         self.impacts[urn] = ()
         if not current:
             return
         memory, events = self._memory.get(urn, _Memory()), []
         if current["status"]["state"] == ACTIVE:
-            events = [*_persons_note(current["status"]), f"{moment(self._draft.now)}: resolved: {reason}"]
-            self._write(urn, resolved(self._draft, current, reason), f"resolve the incident: {reason}")
+            verb, reason = "resolve" if closing.kind is Ending.RECOVERED else "close", closing.reason
+            events = [*_persons_note(current["status"]), f"{moment(self._draft.now)}: {verb}d: {reason}"]
+            self._write(urn, resolved(self._draft, current, reason, closing.kind), f"{verb} the incident: {reason}")
         if memory.failing or events:
             self._memory[urn] = replace(memory, failing=False, history=_extended(memory.history, events))
 
@@ -143,15 +146,15 @@ class IncidentPlanner:
         self._draft.incidents.append(replace(_state(urn, value), is_new=is_new))
 
 
-def resolved(draft: Draft, info: Json, reason: str) -> Json:
-    """The incident, resolved by us. A person's status note stays in the message."""
-    message = " ".join([f"{_RESOLVED_BY_US}{reason}", *_persons_note(info["status"])])
+def resolved(draft: Draft, info: Json, reason: str, kind: Ending = Ending.OTHER) -> Json:
+    """The incident, ended by us. DataHub has one state for that, so the message tells a recovery from the rest."""
+    message = " ".join([f"{_ENDED_BY_US[kind is not Ending.RECOVERED]}{reason}", *_persons_note(info["status"])])
     return {**info, "status": {"state": RESOLVED, "message": message, "lastUpdated": audit_stamp(draft.now)}}
 
 
 def _persons_note(status: Json) -> list[str]:
     message = status.get("message", "")
-    if not message or message == _OPENED_BY_US or message.startswith(_RESOLVED_BY_US):
+    if not message or message == _OPENED_BY_US or message.startswith(_ENDED_BY_US):
         return []
     actor = status.get("lastUpdated", {}).get("actor", ACTOR)
     return [f"Note{'' if actor == ACTOR else ' by ' + actor.rpartition(':')[2]}: {message}"]
@@ -171,10 +174,10 @@ def _target(info: Json) -> str:
     return str(next(iter(info.get("entities", ())), ""))
 
 
-def _why_gone(entity: StoredEntity | None) -> str | None:
+def _why_gone(entity: StoredEntity | None) -> Closing | None:
     if entity is None or is_removed(entity):
-        return "its table was deleted."
-    return "its table was retired." if aspect_of(entity, "deprecation").get("deprecated") else None
+        return TABLE_DELETED
+    return TABLE_RETIRED if aspect_of(entity, "deprecation").get("deprecated") else None
 
 
 def _state(urn: str, info: Json) -> IncidentState:

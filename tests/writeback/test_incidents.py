@@ -86,7 +86,7 @@ def test_it_closes_with_its_table(site, change, reason):
     report(site, STALE)
     site.add(change)
     report(site, STALE, judged=())
-    assert incident(site)["status"]["message"] == f"Resolved by Custodian: its table was {reason}."
+    assert incident(site)["status"]["message"] == f"Closed by Custodian: its table was {reason}."
 
 
 def test_a_persons_resolution_stands_until_the_evidence_changes(site):

@@ -12,6 +12,7 @@ from custodian_dagster.detectors.drift.model.verdicts import DriftResult, DriftS
 from custodian_dagster.detectors.drift.rules.baselines import accepted
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
 from custodian_dagster.model.acceptance import Acceptance, Taken
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.column_patterns import column_fits
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
@@ -64,7 +65,7 @@ def accept_drift(
         run.now,
         judged,
         undecided=frozenset() if reason else judged,
-        closing_reasons=dict.fromkeys(judged, reason),
+        closings=dict.fromkeys(judged, Closing(Ending.ACCEPTED, reason)),
         assertions=tuple(drift_assertion(each, table, ()) for each in monitors for table in judged),
         records=(baseline_record(first.owner, first.name, replace(after, closing_reason=reason)),),
     )

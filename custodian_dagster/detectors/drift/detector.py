@@ -11,7 +11,14 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
 from custodian_dagster.detectors.drift import view
 from custodian_dagster.detectors.drift.acceptance import accept_drift
-from custodian_dagster.detectors.drift.findings import NAME, blind_spot, drift_assertion, drift_finding, outages
+from custodian_dagster.detectors.drift.findings import (
+    NAME,
+    blind_spot,
+    drift_assertion,
+    drift_finding,
+    ended_outages,
+    outages,
+)
 from custodian_dagster.detectors.drift.measure.causes import EXPLAINED_BY, likely_cause
 from custodian_dagster.detectors.drift.measure.monitors import RECORD, baseline_record, read_baselines, read_monitors
 from custodian_dagster.detectors.drift.model.baselines import TableBaselines
@@ -26,6 +33,7 @@ from custodian_dagster.detectors.drift.model.verdicts import (
 from custodian_dagster.detectors.drift.rules.model_health import HealthJudge
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
 from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Record
 from custodian_dagster.model.labels import Owned
@@ -129,6 +137,12 @@ def _models(judge: HealthJudge, estate: Estate, run: Run, scope: frozenset[str])
     return tuple(each for each in judge.judge(models) if not run.is_scoped or not scope.isdisjoint(each.inputs))
 
 
+def _closing(reason: str) -> Closing:
+    """A record holds only the reason, and any but the two fixed ones is a person's acceptance."""
+    kinds = {_RECOVERED: Ending.RECOVERED, _RULE_REMOVED: Ending.RULE_REMOVED}
+    return Closing(kinds.get(reason, Ending.ACCEPTED), reason)
+
+
 class _Ruling:
     def __init__(self, estate: Estate, run: Run, plan: "DriftPlan[Task]") -> None:
         self._estate, self._run, self._plan = estate, run, plan
@@ -137,7 +151,7 @@ class _Ruling:
         self.findings: list[Finding] = []
         self.judged: set[str] = set()
         self._undecided: set[str] = set()
-        self._reasons: dict[str, str] = {}
+        self._closings: dict[str, Closing] = {}
         self._assertions: list[Assertion] = []
         self._records: list[Record] = []
 
@@ -169,9 +183,10 @@ class _Ruling:
             self._records.append(baseline_record(first.owner, first.name, after))
         if first.table and any(row.reason not in OUTAGES for row in rows):
             self.judged.add(first.table)
-            self._reasons[first.table] = after.closing_reason
             # With no record, a rolling reference may already have taken in the fault of an incident that is still open.
-            if not after.closing_reason:
+            if after.closing_reason:
+                self._closings[first.table] = _closing(after.closing_reason)
+            else:
                 self._undecided.add(first.table)
 
     def _add_monitor(self, monitor: Monitor, rows: list[DriftRow], cause: Cause | None) -> list[DriftRow]:
@@ -189,7 +204,7 @@ class _Ruling:
     def add_unwatched(self, owners: frozenset[str]) -> None:
         for urn in sorted(owners & self._plan.scope) if self._plan.saw_all_rules else ():
             self.judged.add(urn)
-            self._reasons[urn] = _RULE_REMOVED
+            self._closings[urn] = _closing(_RULE_REMOVED)
             self._records.append(Record(RECORD, urn, None))
 
     def judgement(self) -> Judgement:
@@ -199,7 +214,7 @@ class _Ruling:
             frozenset(self.judged),
             tuple(self.findings),
             undecided=frozenset(self._undecided),
-            closing_reasons={urn: reason for urn, reason in self._reasons.items() if reason},
+            closings=self._closings | ended_outages(self.rows),
             assertions=tuple(self._assertions),
             records=tuple(self._records),
         )

@@ -11,6 +11,7 @@ from custodian_dagster.detectors.drift.model.baselines import Pin, Span
 from custodian_dagster.detectors.drift.model.verdicts import Cause, Check, DriftRow, DriftState
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
 from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Severity
 from custodian_dagster.model.text import counted, some_of
@@ -100,6 +101,13 @@ def outages(rows: Iterable[DriftRow], of_freshness: Iterable[Finding]) -> list[F
         cause = f"{'warehouse' if is_down else 'shard'} of {min(names)}"
         findings.append(Finding(NAME, cause, Severity.WARNING, title, facts=(("Why", why),), evidence=reason))
     return findings
+
+
+def ended_outages(rows: Sequence[DriftRow]) -> dict[str, Closing]:
+    """By the cause that `outages` would give."""
+    counted_again = {row.target for row in rows if row.checks} - {row.target for row in rows if row.reason in OUTAGES}
+    closing = Closing(Ending.RECOVERED, "its data was counted again.")
+    return {f"{what} of {name}": closing for name in sorted(counted_again) for what in ("warehouse", "shard")}
 
 
 def drift_assertion(monitor: Monitor, table: str, rows: Sequence[DriftRow]) -> Assertion:

@@ -96,6 +96,7 @@ def _conclude(
     memory = FreshnessMemory(run)
     outcomes = {urn: outcome for each in (plan.settled, *by_shard) for urn, outcome in each.items()}
     places = {probe.key: f"{probe.table} in {shard.warehouse.label}" for shard in plan.shards for probe in shard.probes}
+    labels = {probe.key: shard.warehouse.label for shard in plan.shards for probe in shard.probes}
     cases = {}
     for urn in plan.tables:
         declaration, outcome = plan.declared.tables.get(urn), outcomes.get(urn)
@@ -103,7 +104,15 @@ def _conclude(
             verdict = judge_freshness(declaration, outcome, run.as_of, memory.sighting(estate.table(urn)))
             last = memory.last_stale(estate.table(urn)) if verdict.state is State.UNMEASURED else None
             notes = tuple(caveats(outcome))
-            cases[urn] = Case(declaration, verdict, places.get(urn), notes, outcome.future_rows, last_stale=last)
+            cases[urn] = Case(
+                declaration,
+                verdict,
+                places.get(urn),
+                notes,
+                outcome.future_rows,
+                last_stale=last,
+                read_warehouse=labels.get(urn, ""),
+            )
         elif outcome:
             verdict, last = judge_freshness(declaration, outcome, run.as_of), memory.last_stale(estate.table(urn))
             cases[urn] = Case(

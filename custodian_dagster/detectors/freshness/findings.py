@@ -18,6 +18,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import (
 )
 from custodian_dagster.detectors.freshness.rules.attribution import Attribution, Basis, attribute
 from custodian_dagster.detectors.freshness.rules.staleness import unmeasured
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
 from custodian_dagster.model.text import counted, some_of
@@ -54,6 +55,7 @@ class Case:
     unread_warehouse: str = ""
     last_stale: Verdict | None = None
     """Its last verdict, if that was STALE. It stands in while the table cannot be reached."""
+    read_warehouse: str = ""
 
     @property
     def is_declared(self) -> bool:
@@ -150,7 +152,7 @@ class Ruling:
         """Unless every declaration was seen, a table that seems to have none is left as it is."""
         judged: list[str] = []
         undecided: list[str] = []
-        closing: dict[str, str] = {}
+        closings = self._ended_outages()
         findings, marks, assertions = [], [], []
         for table in self._tables:
             case, members = self._cases[table], self._estate.lineage.siblings(table)
@@ -161,8 +163,8 @@ class Ruling:
             if attribution and not root and self._may_have_lost_its_root(table):
                 continue
             judged += members
-            if reason := self._closing_reason(table, root):
-                closing.update(dict.fromkeys(members, reason))
+            if closing := self._closing(table, root):
+                closings.update(dict.fromkeys(members, closing))
             if not case.is_declared or self._is_retired(table):
                 continue
             marks += [self._mark(member, case, root) for member in members]
@@ -178,7 +180,7 @@ class Ruling:
             findings=(*findings, *self._blind_spots(), *self._outages()),
             marks=tuple(marks),
             undecided=frozenset(undecided),
-            closing_reasons=closing,
+            closings=closings,
             assertions=tuple(assertions),
             notices=tuple(notices),
         )
@@ -188,16 +190,16 @@ class Ruling:
         was_echo = any(STALE_UPSTREAM in member.tags for member in self._estate.table(table))
         return was_echo and not self._estate.coverage.complete
 
-    def _closing_reason(self, table: str, root: str | None) -> str | None:
+    def _closing(self, table: str, root: str | None) -> Closing | None:
         case = self._cases[table]
         if not case.is_declared:
-            return "Its freshness rule was removed."
+            return Closing(Ending.RULE_REMOVED, "Its freshness rule was removed.")
         if self._is_retired(table):
-            return "The table is retired."
+            return Closing(Ending.RETIRED, "The table is retired.")
         if root:
-            return f"It is now an echo of {self._estate.name(root)}, whose incident covers it."
+            return Closing(Ending.JOINED, f"It is now an echo of {self._estate.name(root)}, whose incident covers it.")
         if case.verdict.state is State.FRESH:
-            return f"Measured fresh again: {case.verdict.evidence}."
+            return Closing(Ending.RECOVERED, f"Measured fresh again: {case.verdict.evidence}.")
         return None
 
     def _mark(self, urn: str, case: Case, root: str | None) -> Mark:
@@ -289,6 +291,13 @@ class Ruling:
             )
             for urn, name, case in spots
         ]
+
+    def _ended_outages(self) -> dict[str, Closing]:
+        return {
+            cause.format(warehouse): Closing(Ending.RECOVERED, f"Tables of {warehouse} were measured again.")
+            for warehouse in sorted({case.read_warehouse for case in self._cases.values()} - {""})
+            for cause, _ in _OUTAGES.values()
+        }
 
     def _outages(self) -> list[Finding]:
         struck: dict[tuple[str, Reason], list[Verdict]] = defaultdict(list)

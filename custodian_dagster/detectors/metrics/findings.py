@@ -16,6 +16,7 @@ from custodian_dagster.metrics import Verdict
 from custodian_dagster.metrics.markdown import definition, diff_lines, evidence
 from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.sources.assets import Declaration
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Document, Finding, Judgement, Mark, Severity, Term
 from custodian_dagster.model.labels import own_prefix
@@ -68,6 +69,7 @@ def judge_metrics(
 
     marks = _marks(estate, sound, unread, keep_labels=bool(broken))
     judged = {urn for urn in marks if inside([urn])}
+    unknown = [row for metric in metrics for row in metric.rows if row.verdict is Verdict.UNKNOWN]
     terms, documents = [], []
     for metric in sound:
         if inside(urn for row in metric.rows for urn in row.urns):
@@ -91,7 +93,30 @@ def judge_metrics(
         documents=tuple(documents),
         terms=tuple(terms),
         notices=tuple(notices),
+        undecided=frozenset(urn for row in unknown for urn in row.urns if urn in judged),
+        closings=dict(_closings(sound)),
+        default_closing=Closing(Ending.OTHER, "it no longer computes a declared metric."),
     )
+
+
+def _closings(sound: Sequence[Defined]) -> Iterator[tuple[str, Closing]]:
+    for metric in sound:
+        yield _broken_cause(metric.rows[0]), Closing(Ending.RECOVERED, "its canonical definition can be read again.")
+        for row in metric.rows[1:]:
+            if row.verdict is Verdict.CONFORMING:
+                yield _cause(row), Closing(Ending.RECOVERED, "it now conforms to the canonical definition.")
+            elif row.acceptance and row.accepted:
+                yield _cause(row), Closing(Ending.ACCEPTED, row.acceptance.sentence)
+            elif row.conflicts and row.copy_of:
+                yield _cause(row), Closing(Ending.JOINED, f"it now copies {row.copy_of}, whose finding covers it.")
+
+
+def _cause(row: MetricRow) -> str:
+    return f"{row.metric.casefold()} {row.place.casefold()}"
+
+
+def _broken_cause(canonical: MetricRow) -> str:
+    return f"{canonical.metric.casefold()} canonical"
 
 
 def _marks(
@@ -172,7 +197,7 @@ def _conflict_finding(estate: Estate, rows: Sequence[MetricRow], row: MetricRow)
     downstream = estate.lineage.downstream(*row.urns)
     return Finding(
         detector=NAME,
-        cause=f"{row.metric.casefold()} {row.place.casefold()}",
+        cause=_cause(row),
         severity=Severity.INFO if row.only_minor else Severity.WARNING,
         title=f"{row.place} is not the canonical {row.metric} ({', '.join(row.patterns)})",
         urn=row.urn,
@@ -200,7 +225,7 @@ def _broken_finding(estate: Estate, row: MetricRow) -> Finding:
     unknown = row.unknowns[0]
     return Finding(
         detector=NAME,
-        cause=f"{row.metric.casefold()} canonical",
+        cause=_broken_cause(row),
         severity=Severity.WARNING,
         title=f"The metric {row.metric} cannot be checked",
         urn=row.urn,

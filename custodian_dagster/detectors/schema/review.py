@@ -15,6 +15,7 @@ from custodian_dagster.detectors.schema.measure.baselines import RECORD, Baselin
 from custodian_dagster.detectors.schema.model import Field, FieldChange, SchemaResult, SchemaRow
 from custodian_dagster.detectors.schema.rules.comparison import compare_schemas, fields_of, next_baseline
 from custodian_dagster.detectors.schema.rules.roots import break_key, find_roots
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.column_patterns import column_fits
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, name_matches
@@ -158,21 +159,21 @@ class SchemaReview:
         judged = self.scope & {member for urn in suspects for member in siblings(urn)}
         undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
         must_last = self._in_incident(findings) | self._accepted_table
-        reasons = {}
+        closings = {}
         for urn in judged:
             accepted_by = next(filter(None, map(self._accepted_by, siblings(urn))), "")
             if urn in self._excluded:
-                reasons[urn] = "its schema is no longer watched."
+                closings[urn] = Closing(Ending.RULE_REMOVED, "its schema is no longer watched.")
             elif estate.lineage.primary(urn) in grouped:
-                reasons[urn] = "nothing in the catalogue reads the table any more."
+                closings[urn] = Closing(Ending.OTHER, "nothing in the catalogue reads the table any more.")
                 # A gap in the census may be hiding the consumers.
                 undecided.update(() if estate.coverage.complete else [urn])
             elif urn in echoes:
-                reasons[urn] = f"it is part of the same break in {estate.name(echoes[urn])}."
+                closings[urn] = Closing(Ending.JOINED, f"it is part of the same break in {estate.name(echoes[urn])}.")
             elif accepted_by:
-                reasons[urn] = f"{accepted_by} accepted the new schema."
+                closings[urn] = Closing(Ending.ACCEPTED, f"{accepted_by} accepted the new schema.")
             else:
-                reasons[urn] = "the schema agrees with its baseline again."
+                closings[urn] = Closing(Ending.RECOVERED, "the schema agrees with its baseline again.")
         names = some_of([estate.name(urn) for urn in unknown])
         notice = f"{counted(len(unknown), 'dataset')} had no schema today, which is unknown and no change: {names}."
         return Judgement(
@@ -181,7 +182,7 @@ class SchemaReview:
             frozenset(judged),
             tuple(findings),
             undecided=frozenset(undecided & judged),
-            closing_reasons=reasons,
+            closings=closings,
             records=tuple(filter(None, (self._record(urn, urn in must_last) for urn in sorted(judged)))),
             notices=(notice,) if unknown else (),
         )

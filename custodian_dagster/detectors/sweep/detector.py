@@ -7,7 +7,7 @@ from dataclasses import replace
 from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.sweep import view
-from custodian_dagster.detectors.sweep.findings.notices import is_about_notice, notice_findings
+from custodian_dagster.detectors.sweep.findings.notices import decided_closings, is_about_notice, notice_findings
 from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
 from custodian_dagster.detectors.sweep.measure.history import gather_history, to_keep
@@ -19,6 +19,7 @@ from custodian_dagster.detectors.sweep.model.ledger import Ledger, Staging
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
 from custodian_dagster.detectors.sweep.rules.deadness import History, judge_deadness
 from custodian_dagster.detectors.sweep.rules.lessons import learn
+from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Mark, Severity
 from custodian_dagster.model.text import byte_size, counted, some_of
@@ -60,8 +61,8 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
     decided = [row for row in rows if complete or row.verdict is not Verdict.UNKNOWN]
     judged = {row.urn for row in decided}
-    if complete:
-        judged.update(urn for urn in ledger.staged if not estate.lineage.is_live(urn))
+    deleted = [urn for urn in ledger.staged if complete and not estate.lineage.is_live(urn)]
+    judged.update(deleted)
     candidates = [row for row in decided if row.verdict is Verdict.CANDIDATE]
     staged, waiting = _stage(candidates, ledger, run)
     tables = [row for row in rows if row.urn == row.table]
@@ -90,6 +91,8 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
         documents=(summary_document(estate, updated),) if has_news else (),
         records=ledger_records(updated, run.records) if has_news else (),
         notices=(held_back,) if waiting else (),
+        closings=dict(decided_closings(decisions.standing)) | dict.fromkeys(deleted, TABLE_DELETED),
+        default_closing=NO_LONGER_FOUND,
     )
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)

@@ -1,10 +1,11 @@
 """What an approver should hear about a table that they retired."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from custodian_dagster.model.closings import NO_LONGER_FOUND, Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Severity
-from custodian_dagster.model.retirement import Notice, NoticeState, user_name
+from custodian_dagster.model.retirement import Choice, Decision, Notice, NoticeState, user_name
 from custodian_dagster.model.times import day
 
 _CAUSE = "notice:"
@@ -27,6 +28,16 @@ _ALARMS = {
 def is_about_notice(finding: Finding) -> bool:
     """Such a finding is on a deprecated table on purpose, and is no proposal to retire it."""
     return finding.cause.startswith(_CAUSE)
+
+
+def decided_closings(standing: Iterable[Decision]) -> Iterator[tuple[str, Closing]]:
+    """By cause, how a person's decision ends a proposal to retire a table, and a warning about its notice."""
+    for decision in standing:
+        if decision.choice is Choice.APPROVED:
+            yield decision.table, Closing(Ending.RETIRED, decision.sentence)
+            yield _CAUSE + decision.table, NO_LONGER_FOUND
+        elif decision.choice is not Choice.WITHDRAWN:
+            yield decision.table, Closing(Ending.OTHER, decision.sentence)
 
 
 def notice_findings(detector: str, estate: Estate, notices: Sequence[Notice]) -> Iterator[Finding]:
