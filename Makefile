@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install demo ui test test-services test-live lint bench pins schema
+.PHONY: help install demo ui test test-services test-live soak lint bench pins schema
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 16
@@ -35,6 +35,9 @@ test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery
 test-live: install ## The catalogue contract against DATAHUB_GMS_URL
 	@test -n "$$DATAHUB_GMS_URL" || { echo "Export DATAHUB_GMS_URL first. This test writes, so it does not read .env."; exit 2; }
 	CUSTODIAN_TEST_LIVE=1 $(BIN)/pytest tests/catalog/test_contract.py
+
+soak: install ## 1,000 faults at random writes, and proof that it finds three planted bugs
+	$(BIN)/python -m tests.soak
 
 lint: install ## ruff, mypy and the import contracts
 	$(BIN)/ruff check .

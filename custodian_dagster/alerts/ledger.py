@@ -7,6 +7,7 @@ from datetime import datetime
 
 from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.findings import Severity
+from custodian_dagster.model.times import is_ahead
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.lock import named_lock
 from custodian_dagster.storage.state import StateStore
@@ -60,6 +61,8 @@ class Cause:
     """False when a person had resolved the incident before there was an alert."""
     needs: tuple[str, ...] = ()
     """The detectors that a run must have had for its pass to count."""
+    occurrence: int | None = None
+    """Which opening of its incident was told."""
 
 
 @dataclass
@@ -74,10 +77,13 @@ class Ledger:
 
     def is_newest(self, subject: str, time: datetime) -> bool:
         """Whether nothing later has been heard on the subject. If so, the time is noted."""
-        if subject in self.newest and time < self.newest[subject]:
+        if self.is_outdated(subject, time):
             return False
         self.newest[subject] = time
         return True
+
+    def is_outdated(self, subject: str, time: datetime) -> bool:
+        return time < (newest := self.newest.get(subject, time)) and not is_ahead(newest)
 
     def note_run(self, run_id: str) -> None:
         self.runs = [*self.runs, run_id][-_RUNS_REMEMBERED:]

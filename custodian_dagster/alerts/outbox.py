@@ -12,6 +12,8 @@ from custodian_dagster.settings import Settings
 
 PACE_SECONDS = 1.0
 """Slack takes one message a second in each channel."""
+# Slack asks for seconds or minutes. A pause that ends later than this was timed by a wrong clock.
+_LONGEST_PAUSE = timedelta(days=1)
 
 
 @dataclass
@@ -76,6 +78,8 @@ class _Courier:
     def _wait_out_pause(self, destination: str) -> None:
         until = self._ledger.held_until.get(destination)
         pause = max((until - datetime.now(UTC)).total_seconds(), 0) if until else 0
+        if pause > _LONGEST_PAUSE.total_seconds():
+            pause = 0
         if time.monotonic() + pause > self._deadline:
             reason = f"Slack asked for a pause until {moment(until)}" if until and pause else "Sending took too long"
             raise NotPosted(Trouble.RATE_LIMITED, reason)

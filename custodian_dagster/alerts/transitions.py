@@ -1,7 +1,7 @@
 """What a run changed: the causes that are new, and those that are over. One that lasts is no news."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 
 from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
@@ -9,7 +9,10 @@ from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
 from custodian_dagster.alerts.routing import Router
 from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED, TABLE_RETIRED, Closing, Ending
 from custodian_dagster.model.findings import Finding, Judgement, Severity
+from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.text import moment, some_of
+from custodian_dagster.model.times import is_ahead
+from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
 from custodian_dagster.writeback.incidents import RESOLVED
 
@@ -73,6 +76,16 @@ def _end(key: str, cause: Cause, closing: Closing, time: datetime, run_id: str |
     )
 
 
+def _is_back(known: Cause, finding: Finding, incident: IncidentState | None, time: datetime) -> bool:
+    """Whether a cause that was told is news again, although no run was heard to find it gone."""
+    if known.dismissed:
+        return incident is not None or known.dismissed != finding.evidence_key
+    if incident and incident.occurrence and known.occurrence is not None and incident.occurrence > known.occurrence:
+        return True
+    # What was told under a wrong clock may have been false then.
+    return is_ahead(known.since, max(datetime.now(UTC), time))
+
+
 class _Transitions:
     def __init__(self, ledger: Ledger, run: RunOutcome, slack: SlackSettings) -> None:
         self._ledger = ledger
@@ -81,7 +94,8 @@ class _Transitions:
         self._least = Severity(slack.min_severity)
         self._census = cache(run.census)
         self._router = Router(slack, self._census)
-        self._resolved = {incident.urn for incident in run.incidents if incident.state == RESOLVED}
+        self._incidents = {incident.urn: incident for incident in run.incidents}
+        self._followed = set(ledger.newest)
         self.alerts: list[Alert] = []
 
     def is_current(self, judgement: Judgement) -> bool:
@@ -89,7 +103,7 @@ class _Transitions:
             f"{judgement.detector} as of": judgement.as_of,
             f"{judgement.detector} begun": judgement.started_at or self._run.started_at,
         }
-        if any(time < self._ledger.newest.get(subject, time) for subject, time in times.items()):
+        if any(self._ledger.is_outdated(subject, time) for subject, time in times.items()):
             return False
         self._ledger.newest.update(times)
         return True
@@ -119,6 +133,19 @@ class _Transitions:
             is_missing = cause.detector == judgement.detector and key not in found
             if is_missing and (closing := self._why_over(key.removeprefix(prefix), cause, judgement)):
                 self._close(key, closing, judgement.as_of)
+        if self._run.wrote and f"{judgement.detector} as of" not in self._followed:
+            self._tell_forgotten_ends(judgement)
+
+    def _tell_forgotten_ends(self, judgement: Judgement) -> None:
+        """After the ledger is lost, an incident that closes is the only sign that people wait for an end."""
+        for urn, incident in self._incidents.items():
+            is_its_own = urn.startswith(own_prefix("incident", judgement.detector))
+            if is_its_own and incident.was_open and incident.closing and self._least is not Severity.CRITICAL:
+                owners = estate.owners(incident.entity) if (estate := self._census()) else ()
+                finding = Finding(judgement.detector, urn, Severity.WARNING, "", incident.entity, owners=owners)
+                cause = Cause(incident.title, judgement.as_of, self._router.destination(finding), urn=incident.entity)
+                alert = _end(f"incident {urn}", cause, incident.closing, judgement.as_of, self._run.run_id)
+                self.alerts.append(replace(alert, facts=()))
 
     def _follow_finding(self, key: str, finding: Finding, time: datetime) -> None:
         known = self._causes.get(key)
@@ -127,10 +154,16 @@ class _Transitions:
         cause = Cause(
             finding.title, time, detector=finding.detector, urn=finding.urn, is_incident=bool(finding.incident_type)
         )
-        if finding.incident_type and finding.incident_urn in self._resolved:
+        incident = self._incidents.get(finding.incident_urn) if finding.incident_type else None
+        occurrence = incident.occurrence if incident else None
+        if incident and incident.closing:
+            self._close(key, incident.closing, time)
+        elif incident and incident.state == RESOLVED and not incident.held_back:
             self._causes[key] = replace(known or replace(cause, announced=False), dismissed=finding.evidence_key)
-        elif known is None or known.dismissed not in (None, finding.evidence_key):
-            cause = replace(cause, destination=self._router.destination(finding))
+        elif known and not _is_back(known, finding, incident, time):
+            self._causes[key] = replace(known, occurrence=known.occurrence if occurrence is None else occurrence)
+        else:
+            cause = replace(cause, destination=self._router.destination(finding), occurrence=occurrence)
             text = f"Drafted by a model: {finding.narrative}" if finding.narrative else ""
             self._raise(key, cause, finding.severity, self._facts(finding), finding.next_step, text)
 

@@ -1,8 +1,9 @@
 """Reading the records that Custodian keeps in documents of its own."""
 
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,9 +12,11 @@ from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, Json
 from custodian_dagster.model.errors import NewerFormat
 from custodian_dagster.model.findings import Record
 from custodian_dagster.model.labels import own_prefix
+from custodian_dagster.storage.files import StorageError
 from custodian_dagster.storage.state import StateStore
 
 FORMAT = 1
+Shape = TypeVar("Shape")
 
 
 def record_properties(record: Record) -> dict[str, str]:
@@ -45,6 +48,23 @@ class RecordBook:
         if kind not in self._kinds:
             self._kinds[kind] = self._read(kind) if self.in_catalog else self._state.read(f"records/{kind}") or {}
         return self._kinds[kind]
+
+    def typed(self, kind: str, shape: type[Shape]) -> dict[str, Shape]:
+        """The same as `shape`. A record that does not fit is named in the error."""
+        known = {field.name for field in fields(shape)} if is_dataclass(shape) else None
+        found = {}
+        for key, data in self.all(kind).items():
+            try:
+                # Where every field has a default, anything would pass for an empty record.
+                if data and known and known.isdisjoint(data):
+                    raise msgspec.ValidationError("it has none of its fields")
+                found[key] = msgspec.convert(data, shape)
+            except msgspec.ValidationError as error:
+                if self.in_catalog:
+                    raise _damaged(Record(kind, key, None).urn, error) from None
+                place = f"The record {key} in state/records/{kind}.json"
+                raise StorageError(f"{place} is damaged ({error}). Restore that file, or remove the entry.") from None
+        return found
 
     def get(self, kind: str, key: str) -> Json | None:
         return self.all(kind).get(key)
@@ -87,6 +107,10 @@ def _parse(urn: str, info: Json) -> tuple[str, Json | None]:
             raise NewerFormat(f"The record {urn}", version, FORMAT)
         return properties["custodian.key"], msgspec.json.decode(properties["custodian.data"], type=Json | None)
     except (KeyError, ValueError, msgspec.DecodeError) as error:
-        raise CatalogError(
-            f"The record {urn} is damaged ({error}). Restore its earlier version in DataHub, or hard-delete it."
-        ) from None
+        raise _damaged(urn, error) from None
+
+
+def _damaged(urn: str, error: Exception) -> CatalogError:
+    return CatalogError(
+        f"The record {urn} is damaged ({error}). Restore its earlier version in DataHub, or hard-delete it."
+    )

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Annotated
+
+import msgspec
 
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.run import Run
@@ -22,12 +25,19 @@ class Snooze:
     why: str
 
 
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    until: Annotated[datetime, msgspec.Meta(tz=True)]
+    by: str
+    why: str
+
+
 def read_snoozes(records: RecordBook) -> list[Snooze]:
     """Those that have run out too, the first to end first."""
     found = []
-    for key, data in records.all(RECORD).items():
+    for key, data in records.typed(RECORD, _Stored).items():
         detector, _, urn = key.partition(" ")
-        found.append(Snooze(detector, urn, datetime.fromisoformat(data["until"]), data["by"], data["why"]))
+        found.append(Snooze(detector, urn, data.until, data.by, data.why))
     return sorted(found, key=lambda snooze: (snooze.until, snooze.urn, snooze.detector))
 
 
@@ -43,13 +53,13 @@ def snooze_record(estate: Estate, urn: str, detector: str, until: datetime | Non
 
 def with_snoozes(judgement: Judgement, estate: Estate, run: Run) -> Judgement:
     """A snoozed finding stays visible, but opens no incident, sends no alert and fails no check."""
-    if not judgement.findings or not (snoozes := run.records.all(RECORD)):
+    if not judgement.findings or not (snoozes := run.records.typed(RECORD, _Stored)):
         return judgement
 
     def quieted(finding: Finding) -> Finding:
         urns = estate.lineage.siblings(finding.urn) if finding.urn else ()
         keys = [f"{detector} {urn}" for detector in (finding.detector, EVERY_DETECTOR) for urn in urns]
-        until = max((datetime.fromisoformat(snoozes[key]["until"]) for key in keys if key in snoozes), default=None)
+        until = max((snoozes[key].until for key in keys if key in snoozes), default=None)
         return replace(finding, snoozed_until=until) if until and until > run.now else finding
 
     return replace(judgement, findings=tuple(map(quieted, judgement.findings)))

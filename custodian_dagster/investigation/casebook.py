@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-import msgspec
-
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.model.findings import Record
 from custodian_dagster.model.labels import own_urn
@@ -38,9 +36,14 @@ class Case:
         return own_urn("document", FAMILY, self.key)
 
 
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    cases: list[Case]
+
+
 class Casebook:
     def __init__(self, records: RecordBook) -> None:
-        self._cases = {key: msgspec.convert(data["cases"], list[Case]) for key, data in records.all(RECORD).items()}
+        self._cases = {key: each.cases for key, each in records.typed(RECORD, _Stored).items()}
 
     @property
     def all(self) -> list[Case]:

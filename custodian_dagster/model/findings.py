@@ -93,6 +93,8 @@ class Mark:
     terms: tuple[str, ...] = ()
     keep_values: bool = False
     """Leave property values that are already there, unless the tags change. For evidence that moves every day."""
+    kept_between: tuple[str, str] = ("", "")
+    """How a value must begin and end to be left. Any other no longer says the same."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +145,10 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """State that must outlive re-ingestion and the local folder, kept in a document of ours."""
+    """State that must outlive re-ingestion and the local folder, kept in a document of ours.
+
+    One whose key is a finding's urn or cause is written before that finding's incident, and forgotten after it.
+    """
 
     kind: str
     key: str
@@ -153,6 +158,10 @@ class Record:
     markdown: str = ""
     """The same for a person who comes across it."""
     assets: tuple[str, ...] = ()
+    for_incident: str = ""
+    """The urn of the one incident that needs it. While the daily limit holds that back, it is not created."""
+    after: tuple[str, ...] = ()
+    """The urns of what must have been written before it, such as other records of its judgement."""
 
     @property
     def urn(self) -> str:
@@ -221,6 +230,8 @@ class Findings:
     """What carried `incident_impacted` in the census."""
     owned: Mapping[str, Owned] = field(default_factory=dict)
     """What each detector may write."""
+    deleted_with_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By detector, the soft-deleted entities that carried its labels in the census."""
 
     def name(self, urn: str) -> str:
         return self.names.get(urn) or short_name(urn)

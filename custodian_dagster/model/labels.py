@@ -43,6 +43,8 @@ class Owned:
     """Tags that are defined along with its own, for people to attach."""
     witnesses: Mapping[str, str] = field(default_factory=dict)
     """By tag, a property whose presence shows that we attached the tag, even when the local state is lost."""
+    traces: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """By tag, a property and a pattern for its value when we want the tag. Trusted only after the state is lost."""
 
 
 IMPACT = Owned({INCIDENT_IMPACTED: TagText(RED, "It depends on something that has an open incident.")})

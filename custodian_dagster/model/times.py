@@ -7,6 +7,8 @@ from custodian_dagster.model.errors import UsageError
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _YEAR_9000_MS = 221_845_392_000_000
+CLOCK_SKEW = timedelta(minutes=5)
+"""How far the clocks of a deployment's machines may differ."""
 
 
 def is_in_seconds(stamp: int | float) -> bool:
@@ -27,6 +29,11 @@ def to_millis(time: datetime) -> int:
 
 def latest(*times: datetime | None) -> datetime | None:
     return max(filter(None, times), default=None)
+
+
+def is_ahead(time: datetime | None, now: datetime | None = None) -> bool:
+    """Whether a time that we stored has not come yet, which shows that a wrong clock gave it."""
+    return time is not None and time - (now or datetime.now(UTC)) > CLOCK_SKEW
 
 
 def day(time: datetime) -> str:

@@ -1,8 +1,11 @@
 """A plan of changes to the catalogue, and the receipts for carrying it out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import Any, ClassVar
+
+from custodian_dagster.model.closings import Closing
 
 
 class Action(StrEnum):
@@ -38,6 +41,8 @@ class Change:
     name: str = ""
     """What to call the entity."""
     detector: str = ""
+    needs: tuple[str, ...] = ()
+    """Entities whose changes of earlier stages must have been read back, or else this one is not sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,13 @@ class IncidentState:
     title: str
     is_new: bool = False
     """Opened, or opened again, by this plan."""
+    occurrence: int | None = None
+    """How often it has been opened, counting an opening that is held back."""
+    held_back: bool = False
+    """It should be open, and waits for the daily limit."""
+    closing: Closing | None = None
+    """Why this plan closes it, or keeps it closed whatever is found."""
+    was_open: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +72,7 @@ class LocalRecord:
     kind: str
     key: str
     data: Any
+    needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,8 @@ class Plan:
     """Those whose results are planned: not the ones that are older than what is already written."""
     generation: str | None = None
     """Names the last write before this plan. If another has come since, the plan is out of date."""
+    attached: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By entity, the tags and terms that are ours, where the local state says otherwise."""
 
 
 class Outcome(StrEnum):

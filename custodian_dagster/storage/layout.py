@@ -1,10 +1,17 @@
 """Where results are kept under the storage folder."""
 
 import re
+from datetime import UTC, datetime
 
+from custodian_dagster.model.times import CLOCK_SKEW, day
 from custodian_dagster.storage.files import Location, files_under, location
 
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.parquet")
+
+
+def has_come(name: str, now: datetime | None = None) -> bool:
+    """For a name that begins with a day."""
+    return name[:10] <= day((now or datetime.now(UTC)) + CLOCK_SKEW)
 
 
 class Results:
@@ -21,7 +28,7 @@ class Results:
         return self.root / "runs" / run_id / f"{name}{suffix}"
 
     def latest(self, asset: str) -> Location | None:
-        """The file of the last day that has one."""
+        """The file of the last day that has one. A day that has not come yet was written by a wrong clock."""
         folder = self.root / "assets" / asset
-        days = [name for name in files_under(folder) if DAY_FILE.fullmatch(name)]
+        days = [name for name in files_under(folder) if DAY_FILE.fullmatch(name) and has_come(name)]
         return folder / max(days) if days else None

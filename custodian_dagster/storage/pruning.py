@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from custodian_dagster.model.times import day
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import Location, delete_file, files_under, location
-from custodian_dagster.storage.layout import DAY_FILE
+from custodian_dagster.storage.layout import DAY_FILE, has_come
 from custodian_dagster.storage.s3 import S3Path
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -43,7 +43,7 @@ def _old_days(assets: Location, now: datetime, kept_for: timedelta, in_use_since
     days: dict[str, dict[str, datetime]] = defaultdict(dict)
     for path, written in files_under(assets).items():
         asset, _, name = path.partition("/")
-        if DAY_FILE.fullmatch(name):
+        if DAY_FILE.fullmatch(name) and has_come(name, now):
             days[asset][name] = written
         elif _DRAFT.fullmatch(name) and written < in_use_since:
             yield path

@@ -2,7 +2,8 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
 
@@ -19,7 +20,7 @@ from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.attached_labels import remember_attached
 from custodian_dagster.writeback.entries import patch_write
 from custodian_dagster.writeback.plan import GENERATION_KEY, plan_writes
-from custodian_dagster.writeback.readback import read_back
+from custodian_dagster.writeback.readback import UNREAD, Reading, read_back
 from custodian_dagster.writeback.watermarks import advance
 
 INDEX_WAIT_SECONDS = 15.0
@@ -41,6 +42,8 @@ def write_findings(
     with writer_lock(settings):
         if plan is None or plan.generation != state.read(GENERATION_KEY):
             plan = plan_writes(findings, catalog, state, settings.daily_limits, datetime.now(UTC))
+        # Before the watermarks, whose absence is what shows that this knowledge was lost.
+        _note_additions(plan, state)
         for judgement in findings.judgements:
             if judgement.detector in plan.detectors:
                 advance(state, judgement.detector, judgement.started_at or findings.started_at, judgement.as_of)
@@ -52,13 +55,16 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
     now = datetime.now(UTC)
     with writer_lock(settings):
         state.write(GENERATION_KEY, uuid.uuid4().hex)
-        RecordBook(catalog, state).keep_locally(Record(each.kind, each.key, each.data) for each in plan.local_records)
-        sender = _Sender(catalog)
-        for _, changes in groupby(plan.rows, key=lambda change: change.stage):
-            sender.send_stage(_writes(list(changes), now))
-        readings = read_back(catalog, plan.rows, 0 if sender.errors else INDEX_WAIT_SECONDS)
-        outcomes = zip(plan.rows, readings, strict=True)
-        remember_attached(state, (change for change, (outcome, _) in outcomes if outcome is Outcome.VERIFIED))
+        _note_additions(plan, state)
+        book, sender = RecordBook(catalog, state), _Sender(catalog)
+        book.keep_locally(Record(each.kind, each.key, each.data) for each in plan.local_records if not each.needs)
+        readings = _send_in_order(plan.rows, sender, catalog, now)
+        failed = {
+            change.urn for change, reading in zip(plan.rows, readings, strict=True) if reading[0] is Outcome.FAILED
+        }
+        late = (each for each in plan.local_records if each.needs and failed.isdisjoint(each.needs))
+        book.keep_locally(Record(each.kind, each.key, each.data) for each in late)
+        remember_attached(state, _known_absent(plan.rows, readings))
     rows = []
     for change, (outcome, problem) in zip(plan.rows, readings, strict=True):
         # The readback decides: a write that was retried can be refused because its first try landed.
@@ -70,6 +76,39 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
         # A day's partition is overwritten by each run, so the trail of writes is kept beside it.
         save_result(location(settings.storage_url) / "receipts" / f"{now:%Y-%m-%dT%H-%M-%S-%f}.parquet", receipts)
     return receipts
+
+
+def _note_additions(plan: Plan, state: StateStore) -> None:
+    remember_attached(state, (change for change in plan.rows if change.action is Action.ADD), plan.attached)
+
+
+def _known_absent(changes: Sequence[Change], readings: Sequence[Reading]) -> Iterator[Change]:
+    """As removals, the entries that the readback did not find."""
+    for change, (outcome, problem) in zip(changes, readings, strict=True):
+        is_lost = change.action is Action.ADD and outcome is Outcome.FAILED and not problem.startswith(UNREAD)
+        if is_lost or (change.action is Action.REMOVE and outcome is Outcome.VERIFIED):
+            yield replace(change, action=Action.REMOVE)
+
+
+def _send_in_order(changes: Sequence[Change], sender: "_Sender", catalog: Catalog, now: datetime) -> list[Reading]:
+    """A reading for each change. What a later stage needs is read back before that stage is sent."""
+    readings: dict[int, Reading] = {}
+
+    def read(indexes: Iterable[int], wait_seconds: float) -> None:
+        unread = [index for index in indexes if index not in readings]
+        readings.update(zip(unread, read_back(catalog, [changes[i] for i in unread], wait_seconds), strict=True))
+
+    for _, group in groupby(range(len(changes)), key=lambda index: changes[index].stage):
+        stage = list(group)
+        needed = {urn for index in stage for urn in changes[index].needs}
+        read((index for index in range(stage[0]) if changes[index].urn in needed), 0)
+        failed = {changes[i].urn: changes[i].name for i, (outcome, _) in readings.items() if outcome is Outcome.FAILED}
+        for index in stage:
+            if missing := next((urn for urn in changes[index].needs if urn in failed), None):
+                readings[index] = (Outcome.FAILED, f"not sent, since it needs a write that failed: {failed[missing]}")
+        sender.send_stage(_writes([changes[index] for index in stage if index not in readings], now))
+    read(range(len(changes)), 0 if sender.errors else INDEX_WAIT_SECONDS)
+    return [readings[index] for index in range(len(changes))]
 
 
 def _receipt(change: Change, outcome: Outcome, problem: str = "") -> Receipt:

@@ -3,9 +3,9 @@
 from custodian_dagster.catalog.protocol import Json, StoredEntity
 from custodian_dagster.model.findings import Assertion, Judgement
 from custodian_dagster.model.labels import SOURCE, own_prefix, own_urn
-from custodian_dagster.model.times import day, from_millis, to_millis
+from custodian_dagster.model.times import day, from_millis, is_ahead, to_millis
 from custodian_dagster.model.writes import Action, Stage
-from custodian_dagster.writeback.draft import Draft, aspect_of, is_removed
+from custodian_dagster.writeback.draft import Draft, aspect_of, is_deleted, is_removed
 
 _INFO, _PLATFORM, _RESULT = "assertionInfo", "dataPlatformInstance", "assertionRunEvent"
 
@@ -20,16 +20,36 @@ def plan_assertions(draft: Draft, judgement: Judgement, existing: list[str]) -> 
     }
     ours = [urn for urn in existing if urn.startswith(own_prefix("assertion", detector))]
     stored = draft.read(ours, [_INFO, _PLATFORM, _RESULT, "status"])
+    last = _last_results(draft, judgement, {urn: stored.get(urn) for urn in wanted})
     for urn, assertion in wanted.items():
-        _plan_one(draft, judgement, urn, assertion, stored.get(urn))
-    for urn, entity in stored.items():
-        target = aspect_of(entity, _INFO).get("customAssertion", {}).get("entity")
-        if urn not in wanted and target in judgement.judged and target not in judgement.undecided:
-            draft.set_removed(entity, True, name=f"assertion on {draft.findings.name(target)}")
+        _plan_one(draft, urn, assertion, stored.get(urn))
+        _plan_result(draft, judgement, urn, assertion, last[urn], aspect_of(stored.get(urn), _RESULT))
+    others = {
+        urn: aspect_of(entity, _INFO).get("customAssertion", {}).get("entity", "")
+        for urn, entity in stored.items()
+        if urn not in wanted and not is_removed(entity)
+    }
+    tables = draft.read(filter(None, others.values()), ["status"])
+    for urn, target in others.items():
+        if judgement.closing(target) or is_deleted(tables.get(target)):
+            draft.set_removed(stored[urn], True, name=f"assertion on {draft.findings.name(target or urn)}")
 
 
-def _plan_one(draft: Draft, judgement: Judgement, urn: str, assertion: Assertion, entity: StoredEntity | None) -> None:
-    name = f"{assertion.kind} assertion on {draft.findings.name(assertion.entity)}"
+def _last_results(draft: Draft, judgement: Judgement, stored: dict[str, StoredEntity | None]) -> dict[str, Json]:
+    """The newest result of each, but for those that a wrong clock dated in the future."""
+    last, now = {urn: aspect_of(entity, _RESULT) for urn, entity in stored.items()}, max(draft.now, judgement.as_of)
+    if ahead := [urn for urn, row in last.items() if is_ahead(from_millis(row.get("timestampMillis")), now)]:
+        rows = draft.catalog.timeseries(ahead, _RESULT, end_ms=to_millis(now), limit=1)
+        last.update((urn, next(iter(rows[urn]), {})) for urn in ahead)
+    return last
+
+
+def _name(draft: Draft, assertion: Assertion) -> str:
+    return f"{assertion.kind} assertion on {draft.findings.name(assertion.entity)}"
+
+
+def _plan_one(draft: Draft, urn: str, assertion: Assertion, entity: StoredEntity | None) -> None:
+    name = _name(draft, assertion)
     logic = {"logic": assertion.logic} if assertion.logic else {}
     custom = {"type": assertion.kind, "entity": assertion.entity, **logic}
     current = aspect_of(entity, _INFO)
@@ -41,16 +61,26 @@ def _plan_one(draft: Draft, judgement: Judgement, urn: str, assertion: Assertion
     if not aspect_of(entity, _PLATFORM):
         draft.put(urn, _PLATFORM, {"platform": SOURCE}, "mark as Custodian's", name=name, stage=Stage.DECISIONS)
     draft.set_removed(entity, False, name=name)
-    if assertion.result and _needs_result(aspect_of(entity, _RESULT), assertion, judgement):
-        event = {
-            "timestampMillis": to_millis(judgement.as_of),
-            "runId": f"custodian-{day(judgement.as_of)}",
-            "assertionUrn": urn,
-            "asserteeUrn": assertion.entity,
-            "status": "COMPLETE",
-            "result": {"type": assertion.result, "nativeResults": dict(assertion.details)},
-        }
+
+
+def _plan_result(draft: Draft, judgement: Judgement, urn: str, assertion: Assertion, last: Json, newest: Json) -> None:
+    if not assertion.result:
+        return
+    name = _name(draft, assertion)
+    event = {
+        "timestampMillis": to_millis(judgement.as_of),
+        "runId": f"custodian-{day(judgement.as_of)}",
+        "assertionUrn": urn,
+        "asserteeUrn": assertion.entity,
+        "status": "COMPLETE",
+        "result": {"type": assertion.result, "nativeResults": dict(assertion.details)},
+    }
+    if _needs_result(last, assertion, judgement):
         draft.add(urn, _RESULT, Action.APPEND, f"record {assertion.result}", name=name, value=event)
+    # DataHub shows the newest row as the assertion's state. A row cannot be deleted, but one of its time replaces it.
+    if newest != last and newest.get("result", {}).get("type") != assertion.result:
+        value, summary = {**event, "timestampMillis": newest["timestampMillis"]}, "correct a result dated in the future"
+        draft.add(urn, _RESULT, Action.APPEND, summary, name=name, value=value, stage=Stage.BOOKKEEPING)
 
 
 def _needs_result(last: Json, assertion: Assertion, judgement: Judgement) -> bool:

@@ -1,9 +1,9 @@
 """A plan in the making."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 from custodian_dagster.catalog.protocol import ABSENT, CatalogReader, Json, StoredEntity
@@ -14,6 +14,7 @@ from custodian_dagster.model.writes import Action, Change, IncidentState, LocalR
 from custodian_dagster.moves import as_released
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.attached_labels import read_attached
+from custodian_dagster.writeback.watermarks import has_written
 
 
 @dataclass
@@ -34,15 +35,25 @@ class Draft:
     """Entities of ours that will exist once the plan's first stage is written."""
     attached: Mapping[str, Set[str]] = field(default_factory=dict)
     """By entity, the tags and terms that we are known to have attached."""
+    has_written: Callable[[str], bool] = lambda detector: True
+    """Whether the local state knows of a writing run of a detector. If not, `attached` may have been lost."""
+    seen_attached: dict[str, set[str]] = field(default_factory=dict)
+    """The same as `attached`, as far as planning has seen otherwise."""
+    seen_labels: set[tuple[str, str]] = field(default_factory=set)
+    """The entities and labels of `attached` that planning has found in place."""
 
     @classmethod
     def begin(cls, catalog: CatalogReader, state: StateStore, findings: Findings, now: datetime) -> Self:
-        return cls(catalog, RecordBook(catalog, state), findings, now, attached=read_attached(state))
+        records, written = RecordBook(catalog, state), cache(partial(has_written, state))
+        return cls(catalog, records, findings, now, attached=read_attached(state), has_written=written)
 
     @cached_property
     def owned(self) -> Mapping[str, Owned]:
         """By detector. Findings that the first release stored, or that a program of its time builds, do not say."""
         return self.findings.owned or as_released("model.labels:OWNED")
+
+    def attached_to(self, urn: str) -> set[str]:
+        return set(self.seen_attached.get(urn, self.attached.get(urn, ())))
 
     def read(self, urns: Iterable[str], aspects: Sequence[str], *, stamps: bool = False) -> dict[str, StoredEntity]:
         wanted = list(dict.fromkeys(urns))
@@ -62,20 +73,34 @@ class Draft:
         name: str,
         stage: Stage = Stage.FINDINGS,
         if_version: str | None = None,
+        needs: Sequence[str] = (),
     ) -> None:
-        self.add(urn, aspect, Action.PUT, summary, name=name, value=value, stage=stage, if_version=if_version)
+        terms = {"stage": stage, "if_version": if_version, "needs": tuple(needs)}
+        self.add(urn, aspect, Action.PUT, summary, name=name, value=value, **terms)
 
     def set_removed(
-        self, stored: StoredEntity | None, removed: bool, *, name: str, stage: Stage = Stage.FINDINGS
+        self,
+        stored: StoredEntity | None,
+        removed: bool,
+        *,
+        name: str,
+        stage: Stage = Stage.FINDINGS,
+        needs: Sequence[str] = (),
     ) -> None:
         """Soft-deletes an entity of ours, or brings it back."""
         if stored and is_removed(stored) != removed:
             status = {**stored.aspects.get("status", {}), "removed": removed}
-            self.put(stored.urn, "status", status, "withdraw" if removed else "bring back", name=name, stage=stage)
+            summary = "withdraw" if removed else "bring back"
+            self.put(stored.urn, "status", status, summary, name=name, stage=stage, needs=needs)
 
 
 def is_removed(stored: StoredEntity) -> bool:
     return bool(stored.aspects.get("status", {}).get("removed"))
+
+
+def is_deleted(stored: StoredEntity | None) -> bool:
+    """For an entity that was asked for."""
+    return stored is None or is_removed(stored)
 
 
 def aspect_of(stored: StoredEntity | None, aspect: str) -> Json:

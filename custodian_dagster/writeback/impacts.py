@@ -1,6 +1,7 @@
 """Planning the `incident_impacted` tag, which stays on an asset while any open cause holds it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from custodian_dagster.catalog.registry import ASSET_TYPES
 from custodian_dagster.model.findings import Mark, Record
@@ -9,16 +10,26 @@ from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import entity_type
 from custodian_dagster.model.writes import Stage
 from custodian_dagster.writeback.draft import Draft
+from custodian_dagster.writeback.entries import UNSIGNED
 from custodian_dagster.writeback.marks import plan_marks
 from custodian_dagster.writeback.pages import plan_records
 
 RECORD = "impact"
 
 
+@dataclass(frozen=True, slots=True)
+class _Hold:
+    tagged_on: dict[str, str]
+
+
 def plan_impacts(draft: Draft, impacts: Mapping[str, Iterable[str]], daily_limit: int) -> list[str]:
     """Brings the given causes' holds up to date. Returns the urns that the daily limit leaves untagged."""
     today = day(draft.now)
-    holds: dict[str, dict[str, str]] = {cause: data["tagged_on"] for cause, data in draft.records.all(RECORD).items()}
+    holds = {cause: each.tagged_on for cause, each in draft.records.typed(RECORD, _Hold).items()}
+    earlier = dict(holds)
+    if not all(draft.has_written(judgement.detector) for judgement in draft.findings.judgements):
+        for urn in {urn for hold in holds.values() for urn in hold}:
+            draft.seen_attached[urn] = draft.attached_to(urn) | {INCIDENT_IMPACTED}
     tagged_on = {urn: date for hold in holds.values() for urn, date in hold.items()}
     room = daily_limit - sum(date == today for date in tagged_on.values())
     touched = dict.fromkeys(draft.findings.impact_tagged)
@@ -44,5 +55,9 @@ def plan_impacts(draft: Draft, impacts: Mapping[str, Iterable[str]], daily_limit
         Mark(urn, (INCIDENT_IMPACTED,) if urn in held else ()) for urn in touched if urn in judged or urn not in held
     ]
     plan_marks(draft, marks, IMPACT)
-    plan_records(draft, records, Stage.DECISIONS)
+    # A hold may be the only sign that a tag without its source is ours, so it outlasts the tag.
+    stripped = {each.urn for each in draft.changes if each.key == INCIDENT_IMPACTED and each.value == UNSIGNED}
+    records = [replace(each, after=tuple(sorted(stripped.intersection(earlier.get(each.key, ()))))) for each in records]
+    plan_records(draft, [record for record in records if not record.after], Stage.DECISIONS)
+    plan_records(draft, [record for record in records if record.after], Stage.BOOKKEEPING)
     return list(waiting)

@@ -1,13 +1,15 @@
 """Planning tags, terms and property values, and the definitions that they need."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from custodian_dagster.catalog.protocol import Json, StoredEntity
 from custodian_dagster.model.findings import Mark
 from custodian_dagster.model.labels import IMPACT, Owned, PropertyText, TagText, own_prefix
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.model.urns import entity_type, short_name
-from custodian_dagster.model.writes import Action, Stage
+from custodian_dagster.model.writes import Action, Change, Stage
 from custodian_dagster.writeback.draft import Draft, aspect_of, is_removed
 from custodian_dagster.writeback.entries import (
     PROPERTIES,
@@ -35,12 +37,12 @@ def plan_marks(draft: Draft, marks: Sequence[Mark], owned: Owned) -> None:
             mark = Mark(mark.urn)
         before = len(draft.changes)
         _plan_entries(draft, entity, TAGS, "tag", mark.tags, owned.tags)
-        keep_values = mark.keep_values and len(draft.changes) == before
+        tag_changes = draft.changes[before:]
         if owned.terms:
             attached = entry_keys(TERMS, aspect_of(entity, TERMS))
             ours = [term for term in attached if term.startswith(own_prefix("glossaryTerm"))]
             _plan_entries(draft, entity, TERMS, "term", mark.terms, ours)
-        _plan_properties(draft, entity, mark, owned, keep_values)
+        _plan_properties(draft, entity, mark, owned, tag_changes)
 
 
 def _plan_entries(
@@ -48,6 +50,7 @@ def _plan_entries(
 ) -> None:
     value = aspect_of(entity, aspect)
     present = entry_keys(aspect, value)
+    _note_attached(draft, entity, aspect, owned)
     for key in dict.fromkeys(wanted):
         if key not in present:
             draft.add(
@@ -59,28 +62,75 @@ def _plan_entries(
             draft.add(entity.urn, aspect, Action.REMOVE, summary, key=key, value=removal)
 
 
+def _note_attached(draft: Draft, entity: StoredEntity, aspect: str, labels: Collection[str]) -> None:
+    """Brings what is known of these labels in line with the entity. One that a person shares with us is theirs."""
+    value = aspect_of(entity, aspect)
+    shared = set(entry_keys(aspect, value, ours=True)).intersection(unsigned_keys(aspect, value))
+    ours = set(own_labels(draft, entity, aspect)) - shared
+    draft.seen_attached[entity.urn] = draft.attached_to(entity.urn).difference(labels) | ours.intersection(labels)
+    draft.seen_labels.update((entity.urn, label) for label in ours)
+
+
+def check_attached(draft: Draft, detectors: Collection[str]) -> None:
+    """Forgets labels that were taken off unseen, or one that a person adds later would pass for ours."""
+    theirs = [owned for name, owned in draft.owned.items() if name in detectors]
+    tags, has_terms = {tag for owned in theirs for tag in owned.tags}, any(owned.terms for owned in theirs)
+    impacted, changing = set(draft.findings.impact_tagged), {(each.urn, each.key) for each in draft.changes}
+    unseen = (
+        {
+            (urn, label)
+            for urn, labels in draft.attached.items()
+            for label in labels
+            if label in tags
+            or (label in IMPACT.tags and urn not in impacted)
+            or (has_terms and entity_type(label) == "glossaryTerm")
+        }
+        - changing
+        - draft.seen_labels
+    )
+    stored = draft.read(sorted(urn for urn, _ in unseen), [TAGS, TERMS])
+    for urn, label in unseen:
+        if not any(label in entry_keys(aspect, aspect_of(stored.get(urn), aspect)) for aspect in (TAGS, TERMS)):
+            draft.seen_attached[urn] = draft.attached_to(urn) - {label}
+
+
 def own_labels(draft: Draft, entity: StoredEntity, aspect: str) -> dict[str, str | None]:
     """The entries of a shared list that we may remove, each with the value that its removal takes."""
-    value, attached = aspect_of(entity, aspect), set(draft.attached.get(entity.urn, ()))
+    value, attached = aspect_of(entity, aspect), draft.attached_to(entity.urn)
     properties = entry_keys(PROPERTIES, aspect_of(entity, PROPERTIES))
     attached.update(
         tag for each in draft.owned.values() for tag, witness in each.witnesses.items() if witness in properties
     )
+    attached.update(_traced(draft, entity))
     stripped: dict[str, str | None] = {key: UNSIGNED for key in unsigned_keys(aspect, value) if key in attached}
     # Beside a signed entry of ours, an unsigned one is a person's.
     return stripped | dict.fromkeys(entry_keys(aspect, value, ours=True))
 
 
-def _plan_properties(draft: Draft, entity: StoredEntity, mark: Mark, owned: Owned, keep_values: bool) -> None:
+def _traced(draft: Draft, entity: StoredEntity) -> Iterator[str]:
+    """The tags that our properties say we wanted. A person may have been first, which only the local state knows."""
+    for detector, owned in draft.owned.items():
+        if owned.traces and not draft.has_written(detector):
+            for tag, (urn, pattern) in owned.traces.items():
+                if re.match(pattern, str(entry_value(PROPERTIES, aspect_of(entity, PROPERTIES), urn)), re.DOTALL):
+                    yield tag
+
+
+def _plan_properties(draft: Draft, entity: StoredEntity, mark: Mark, owned: Owned, tag_changes: list[Change]) -> None:
+    # The values may be the only sign that a tag without its source is ours, so they outlast it.
+    waits = any(change.value == UNSIGNED for change in tag_changes)
+    order: dict[str, Any] = {"stage": Stage.BOOKKEEPING, "needs": (entity.urn,)} if waits else {}
+    start, end = mark.kept_between
     for urn in owned.properties:
         wanted, found = mark.properties.get(urn), entry_value(PROPERTIES, aspect_of(entity, PROPERTIES), urn)
         if isinstance(wanted, str) and len(wanted.encode()) > _MAX_VALUE_BYTES:
             wanted = wanted.encode()[:_MAX_VALUE_BYTES].decode(errors="ignore") + "…"
+        still_fits = found is not None and str(found).startswith(start) and str(found).endswith(end)
         if wanted is None and found is not None:
-            draft.add(entity.urn, PROPERTIES, Action.REMOVE, f"clear {short_name(urn)}", key=str(urn))
-        elif wanted != found and not (keep_values and found is not None):
+            draft.add(entity.urn, PROPERTIES, Action.REMOVE, f"clear {short_name(urn)}", key=str(urn), **order)
+        elif wanted != found and not (mark.keep_values and still_fits and not tag_changes):
             summary = f"set {short_name(urn)} = {shorten(one_line(str(wanted)), 120)}"
-            draft.add(entity.urn, PROPERTIES, Action.ADD, summary, key=str(urn), value=wanted)
+            draft.add(entity.urn, PROPERTIES, Action.ADD, summary, key=str(urn), value=wanted, **order)
 
 
 def plan_definitions(draft: Draft, marks: Sequence[Mark]) -> None:

@@ -50,23 +50,35 @@ def plan_records(draft: Draft, records: Sequence[Record], stage: Stage = Stage.D
     plain = [(record, msgspec.json.decode(msgspec.json.encode(record.data))) for record in records]
     changed = [(record, data) for record, data in plain if data != draft.records.get(record.kind, record.key)]
     if not draft.records.in_catalog:
-        draft.local_records += [LocalRecord(record.kind, record.key, data) for record, data in changed]
+        draft.local_records += [LocalRecord(record.kind, record.key, data, record.after) for record, data in changed]
         return
     stored = draft.read((record.urn for record, _ in changed), [_INFO, _SETTINGS, "status"], stamps=True)
     for record, _ in changed:
-        entity = stored.get(record.urn)
+        entity, needs = stored.get(record.urn), record.after
         title = record.title or aspect_of(entity, _INFO).get("title") or f"Custodian record: {record.kind}"
         page = Document(f"record.{record.kind}", record.key, title, record.markdown or _RECORD_TEXT, record.assets)
-        _plan_page(draft, page, entity, record_properties(record), "record", stage)
-        draft.set_removed(entity, record.data is None, name=title, stage=stage)
+        _plan_page(draft, page, entity, record_properties(record), "record", stage, needs)
+        draft.set_removed(entity, record.data is None, name=title, stage=stage, needs=needs)
         if not aspect_of(entity, _SETTINGS):
             draft.put(
-                record.urn, _SETTINGS, {"showInGlobalContext": False}, "hide from search", name=title, stage=stage
+                record.urn,
+                _SETTINGS,
+                {"showInGlobalContext": False},
+                "hide from search",
+                name=title,
+                stage=stage,
+                needs=needs,
             )
 
 
 def _plan_page(
-    draft: Draft, page: Document, entity: StoredEntity | None, properties: Json, noun: str, stage: Stage
+    draft: Draft,
+    page: Document,
+    entity: StoredEntity | None,
+    properties: Json,
+    noun: str,
+    stage: Stage,
+    needs: Sequence[str] = (),
 ) -> None:
     current = aspect_of(entity, _INFO)
     assets = [urn for urn in dict.fromkeys(page.assets) if entity_type(urn) in _RELATABLE][:_MAX_ASSETS]
@@ -82,7 +94,9 @@ def _plan_page(
     blank = {"status": {"state": "PUBLISHED"}, "source": {"sourceType": "NATIVE"}, "created": stamp}
     value = {**blank, **current, **wanted, "lastModified": stamp}
     summary = f"{'update' if current else 'create'} the {noun}"
-    draft.put(page.urn, _INFO, value, summary, name=page.title, stage=stage, if_version=version_of(entity, _INFO))
+    draft.put(
+        page.urn, _INFO, value, summary, name=page.title, stage=stage, if_version=version_of(entity, _INFO), needs=needs
+    )
 
 
 def plan_terms(draft: Draft, terms: Sequence[Term]) -> None:

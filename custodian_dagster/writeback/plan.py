@@ -1,20 +1,21 @@
 """From findings to the changes that would make the catalogue agree with them."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import CatalogReader
-from custodian_dagster.model.findings import Document, Findings, Judgement
+from custodian_dagster.model.findings import Document, Finding, Findings, Judgement, Mark, Record
 from custodian_dagster.model.labels import Owned
 from custodian_dagster.model.text import counted, markdown_text
-from custodian_dagster.model.writes import Plan
+from custodian_dagster.model.writes import Plan, Stage
 from custodian_dagster.settings.root import DailyLimits
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.assertions import plan_assertions
-from custodian_dagster.writeback.draft import Draft
+from custodian_dagster.writeback.draft import Draft, is_removed
 from custodian_dagster.writeback.impacts import plan_impacts
 from custodian_dagster.writeback.incidents import IncidentPlanner
-from custodian_dagster.writeback.marks import plan_definitions, plan_marks
+from custodian_dagster.writeback.marks import check_attached, plan_definitions, plan_marks
 from custodian_dagster.writeback.pages import plan_documents, plan_records, plan_terms
 from custodian_dagster.writeback.watermarks import why_behind
 
@@ -41,15 +42,12 @@ def plan_writes(
         plan_terms(draft, judgement.terms)
         if owned := draft.owned.get(judgement.detector):
             own_terms = {term.urn for term in judgement.terms}
-            plan_marks(
-                draft,
-                [mark for mark in judgement.marks if mark.urn in judgement.judged or mark.urn in own_terms],
-                owned,
-            )
-        plan_records(draft, judgement.records)
+            marks = [mark for mark in judgement.marks if mark.urn in judgement.judged or mark.urn in own_terms]
+            plan_marks(draft, [*marks, *_of_deleted(draft, judgement.detector, marks)], owned)
         plan_documents(draft, judgement.documents)
         plan_assertions(draft, judgement, assertions)
     _plan_incidents(draft, judgements, limits)
+    check_attached(draft, [judgement.detector for judgement in judgements])
     plan_definitions(draft, [mark for judgement in judgements for mark in judgement.marks])
     return finish(draft, tuple(judgement.detector for judgement in judgements), generation)
 
@@ -62,7 +60,18 @@ def finish(draft: Draft, detectors: tuple[str, ...] = (), generation: str | None
         notices=tuple(dict.fromkeys(draft.notices)),
         detectors=detectors,
         generation=generation,
+        attached={
+            urn: tuple(sorted(labels))
+            for urn, labels in draft.seen_attached.items()
+            if labels != draft.attached.get(urn, set())
+        },
     )
+
+
+def _of_deleted(draft: Draft, detector: str, marks: list[Mark]) -> list[Mark]:
+    """Empty marks for the entities that still carry the detector's labels, and are still soft-deleted."""
+    urns = set(draft.findings.deleted_with_labels.get(detector, ())).difference(mark.urn for mark in marks)
+    return [Mark(urn) for urn, entity in draft.read(sorted(urns), ["status"]).items() if is_removed(entity)]
 
 
 def _is_current(draft: Draft, state: StateStore, judgement: Judgement) -> bool:
@@ -76,7 +85,7 @@ def _plan_incidents(draft: Draft, judgements: list[Judgement], limits: DailyLimi
     planner = IncidentPlanner(draft, limits.incidents)
     for judgement in judgements:
         draft.detector = judgement.detector
-        planner.plan(judgement)
+        _plan_own_records(draft, judgement, planner.plan(judgement), planner.overflow)
     draft.detector = ""
     others = {f"{each.detector}:{cause}": urns for each in judgements for cause, urns in each.impacts.items()}
     untagged = plan_impacts(draft, {**planner.impacts, **others}, limits.impact_tags)
@@ -88,6 +97,20 @@ def _plan_incidents(draft: Draft, judgements: list[Judgement], limits: DailyLimi
         pages.append(_overflow_page(draft, judgement.detector, titles, names))
     if draft.records.in_catalog:
         plan_documents(draft, pages)
+
+
+def _plan_own_records(draft: Draft, judgement: Judgement, closing: tuple[str, ...], overflow: list[Finding]) -> None:
+    """Only its baseline can close an incident, so a record is forgotten after the incidents that are `closing`."""
+    held_back = {finding.incident_urn for finding in overflow}
+    first = {urn for record in judgement.records for urn in record.after}
+    stages: dict[Stage, list[Record]] = {Stage.DEFINITIONS: [], Stage.DECISIONS: [], Stage.BOOKKEEPING: []}
+    for record in judgement.records:
+        if record.data is None:
+            stages[Stage.BOOKKEEPING].append(replace(record, after=closing))
+        elif record.for_incident not in held_back or draft.records.get(record.kind, record.key):
+            stages[Stage.DEFINITIONS if record.urn in first else Stage.DECISIONS].append(record)
+    for stage, records in stages.items():
+        plan_records(draft, records, stage)
 
 
 def _overflow_page(draft: Draft, detector: str, incidents: list[str], impacted: list[str]) -> Document:

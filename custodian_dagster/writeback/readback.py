@@ -15,6 +15,7 @@ from custodian_dagster.writeback.entries import UNSIGNED, entry_value, unsigned_
 
 Reading = tuple[Outcome, str]
 
+UNREAD = "could not be read back."
 _VERIFIED: Reading = (Outcome.VERIFIED, "")
 
 
@@ -43,12 +44,25 @@ def _read(catalog: CatalogReader, changes: Sequence[Change]) -> list[Reading]:
             stored = catalog.get(urns, sorted({changes[index].aspect for index in indexes}))
         except CatalogError as error:
             for index in indexes:
-                readings[index] = (Outcome.FAILED, f"could not be read back. {error}")
+                readings[index] = (Outcome.FAILED, f"{UNREAD} {error}")
             continue
         for index in indexes:
             change = changes[index]
-            readings[index] = _compare(change, aspect_of(stored.get(change.urn), change.aspect))
+            found = aspect_of(stored.get(change.urn), change.aspect)
+            readings[index] = _behind_a_later_row(catalog, change, found) or _compare(change, found)
     return readings
+
+
+def _behind_a_later_row(catalog: CatalogReader, change: Change, newest: Json) -> Reading | None:
+    if change.action is not Action.APPEND or newest.get("timestampMillis", 0) <= (
+        time_ms := change.value["timestampMillis"]
+    ):
+        return None
+    try:
+        rows = catalog.timeseries([change.urn], change.aspect, start_ms=time_ms, end_ms=time_ms)[change.urn]
+    except CatalogError as error:
+        return Outcome.FAILED, f"{UNREAD} {error}"
+    return _VERIFIED if any(_compare(change, row) == _VERIFIED for row in rows) else None
 
 
 def _compare(change: Change, aspect: Json) -> Reading:

@@ -18,6 +18,7 @@ from custodian_dagster.defs.wiring import DAILY_JOB, JOB_TAG, Wiring, tick_secon
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.text import counted
+from custodian_dagster.model.times import CLOCK_SKEW, is_ahead
 from custodian_dagster.settings import Settings
 
 SENSOR = "custodian_alerts"
@@ -52,6 +53,8 @@ def definitions(wiring: Wiring) -> dg.Definitions:
             return dg.SkipReason(NO_CHANNEL if settings.slack.bot_token else off)
         now = datetime.now(UTC)
         cursor = _read_cursor(context.cursor) or _Cursor(now, now)
+        if is_ahead(cursor.read_until, now):
+            cursor = _Cursor(min(cursor.watching_since, now), now - _LONGEST_CATCH_UP)
         try:
             with open_ledger(settings, _LOCK_SECONDS) as ledger:
                 cursor = replace(cursor, read_until=_note_runs(wiring, context, ledger, cursor.read_until, now))
@@ -80,7 +83,11 @@ def _note_runs(
 ) -> datetime:
     """Reads the runs that ended since then, oldest first, and gives the time that it got to."""
     deadline, keys = time.monotonic() + _READING_SECONDS, set(wiring.pipeline())
-    ended = dg.RunsFilter(statuses=_FINISHED, updated_after=max(since, now - _LONGEST_CATCH_UP) - _OVERLAP)
+    ended = dg.RunsFilter(
+        statuses=_FINISHED,
+        updated_after=max(since, now - _LONGEST_CATCH_UP) - _OVERLAP,
+        updated_before=now + CLOCK_SKEW,
+    )
     records = context.instance.get_run_records(ended, _MOST_RUNS, order_by="update_timestamp", ascending=True)
     for record in records:
         run = record.dagster_run
@@ -126,7 +133,7 @@ def _last_daily_success(wiring: Wiring, instance: dg.DagsterInstance) -> datetim
         for record in records:
             run = record.dagster_run
             is_whole = detectors <= set(run.asset_selection or detectors) and not scope_of(run_options(run))
-            if is_whole and not looks_back(record) and not is_dry_run_by_hand(run):
+            if is_whole and not (looks_back(record) or is_dry_run_by_hand(run) or is_ahead(started_at(record))):
                 return started_at(record)
         cursor = records[-1].dagster_run.run_id
     return None

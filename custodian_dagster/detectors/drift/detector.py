@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.run import Run
@@ -118,7 +119,10 @@ def _conclude(
 
     watched: frozenset[str] = run.state.read(_WATCHED, frozenset[str]) or frozenset()
     ruling.add_unwatched((watched | plan.baselines.keys()) - by_owner.keys())
-    keep = {_WATCHED: sorted(watched | ruling.judged)} if run.write and not watched >= ruling.judged else {}
+    departed = departures(NAME, watched | plan.baselines.keys(), estate, run)
+    ruling.forget(departed.long_gone)
+    still_watched = (watched | ruling.judged) - departed.long_gone
+    keep = departed.keep | ({_WATCHED: sorted(still_watched)} if run.write and still_watched != watched else {})
 
     rows = tuple(sorted(ruling.rows, key=lambda row: _STATE_ORDER.index(row.state)))
     judge = HealthJudge(estate, plan.scope, freshness.rows if freshness else None, schema, rows, ruling.findings)
@@ -206,6 +210,9 @@ class _Ruling:
             self.judged.add(urn)
             self._closings[urn] = _closing(_RULE_REMOVED)
             self._records.append(Record(RECORD, urn, None))
+
+    def forget(self, urns: frozenset[str]) -> None:
+        self._records += [Record(RECORD, urn, None) for urn in sorted(urns)]
 
     def judgement(self) -> Judgement:
         return Judgement(

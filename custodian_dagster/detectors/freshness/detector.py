@@ -121,7 +121,7 @@ def _conclude(
         else:
             cases[urn] = Case(declaration, judge_freshness(declaration, None, run.as_of))
     keep = memory.to_keep(
-        {urn: (seen, cases[urn].verdict) for urn, seen in outcomes.items() if isinstance(seen, Measurement)}
+        {urn: (seen, cases[urn].verdict) for urn, seen in outcomes.items() if isinstance(seen, Measurement)}, estate
     )
     keep |= with_newest_rows(run.state, _newest_rows(cases, run), run.as_of)
     ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched)

@@ -214,10 +214,8 @@ class Ruling:
         elif case.verdict.next_step:
             lines.append(f"Next: {case.verdict.next_step.rstrip('.')}")
         evidence = ". ".join(lines) + "."
-        written = map(str, self._estate.entities[urn].properties.get(FRESHNESS_EVIDENCE, ()))
-        has_other_terms = any(text.startswith(State.FRESH) and not text.endswith(f"{terms}.") for text in written)
-        keep = state is State.FRESH and not has_other_terms
-        return Mark(urn, tags, {FRESHNESS_EVIDENCE: evidence}, keep_values=keep)
+        keep, ends = state is State.FRESH, (State.FRESH.value, f"{terms}.")
+        return Mark(urn, tags, {FRESHNESS_EVIDENCE: evidence}, keep_values=keep, kept_between=ends)
 
     def _assertion(self, table: str, case: Case) -> Assertion:
         verdict, terms = case.verdict, dict(_terms(case))

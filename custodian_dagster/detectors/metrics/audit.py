@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
@@ -33,6 +33,13 @@ def acceptance_key(canonical: ColumnRef, rival: ColumnRef) -> str:
     return " | ".join(sorted(str(ref).casefold() for ref in (canonical, rival)))
 
 
+class _Stored(TypedDict):
+    by: str
+    why: str
+    at: str
+    fingerprints: list[str]
+
+
 class Audit:
     def __init__(self, estate: Estate, run: Run) -> None:
         self._estate = estate
@@ -52,7 +59,8 @@ class Audit:
         return sorted(self.library.project.column(ref.model, ref.column).fingerprint for ref in (canonical, rival))
 
     def result(self, just_accepted: _Accepted | None = None, *, with_proof: bool = True) -> MetricsResult:
-        accepted = {**self._run.records.all(ACCEPTANCE), **(just_accepted or {})} if self.found.metrics else {}
+        recorded = self._run.records.typed(ACCEPTANCE, _Stored) if self.found.metrics else {}
+        accepted = {**recorded, **(just_accepted or {})}
         tables = [(metric, [self._row(metric, m, accepted) for m in metric.members]) for metric in self.found.metrics]
         # A discovered conflict that people have explained away no longer deserves its place.
         tables.sort(key=lambda table: table[0].declaration is None and _is_settled(table[1]))

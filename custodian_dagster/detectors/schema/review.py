@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import msgspec
 
+from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.schema.findings import NAME, schema_finding
@@ -48,7 +49,7 @@ class SchemaReview:
         self._estate, self._run, self.scope = estate, run, scope
         self._options = run.settings.schema_options
         self._baselines = Baselines(run.state)
-        self._durable = {urn: msgspec.convert(data, DurableBaseline) for urn, data in run.records.all(RECORD).items()}
+        self._durable = run.records.typed(RECORD, DurableBaseline)
         self._columns = ColumnLineage(estate)
         self._compared: dict[str, _Comparison] = {}
         self._first_seen: dict[str, Baseline] = {}
@@ -60,6 +61,7 @@ class SchemaReview:
         self._unchanged = 0
         for entity in estate.datasets:
             self._look_at(entity)
+        self._departed = departures(NAME, self._baselines.urns() | self._durable.keys(), estate, run)
 
     def _look_at(self, entity: Entity) -> None:
         urn = entity.urn
@@ -158,7 +160,6 @@ class SchemaReview:
         suspects = self._once_broken | broken | self._accepted_now.keys()
         judged = self.scope & {member for urn in suspects for member in siblings(urn)}
         undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
-        must_last = self._in_incident(findings) | self._accepted_table
         closings = {}
         for urn in judged:
             accepted_by = next(filter(None, map(self._accepted_by, siblings(urn))), "")
@@ -183,20 +184,25 @@ class SchemaReview:
             tuple(findings),
             undecided=frozenset(undecided & judged),
             closings=closings,
-            records=tuple(filter(None, (self._record(urn, urn in must_last) for urn in sorted(judged)))),
+            records=self._records(findings, judged),
             notices=(notice,) if unknown else (),
         )
 
-    def _in_incident(self, findings: list[Finding]) -> set[str]:
-        """The tables whose incidents exist or come first under the daily limit. A flood writes no more records."""
-        raising = sorted(
-            (each for each in findings if each.incident_type), key=lambda each: (-len(each.affected), each.cause)
+    def _records(self, findings: list[Finding], judged: frozenset[str]) -> tuple[Record, ...]:
+        siblings, table = self._estate.lineage.siblings, self._accepted_table
+        incidents = {urn: each.incident_urn for each in findings if each.incident_type for urn in siblings(each.cause)}
+        accepted = table | self._accepted_now.keys()
+        records = [
+            record if urn in accepted else replace(record, for_incident=incidents.get(urn, ""))
+            for urn in sorted(judged)
+            if (record := self._record(urn, urn in incidents or urn in accepted))
+        ]
+        # Were the table accepted without its echoes, each of them would become a root.
+        echoes = tuple(record.urn for record in records if record.key not in table)
+        return (
+            *(replace(record, after=echoes) if record.key in table else record for record in records),
+            *(Record(RECORD, urn, None) for urn in sorted(self._departed.long_gone & self._durable.keys())),
         )
-        limit = self._run.settings.daily_limits.incidents
-        waiting = [each.incident_urn for each in raising[limit:]]
-        existing = self._run.catalog.get(waiting, ["incidentInfo"]) if waiting else {}
-        kept = [*raising[:limit], *(each for each in raising[limit:] if each.incident_urn in existing)]
-        return {urn for each in kept for urn in self._estate.lineage.siblings(each.cause)}
 
     def _accepted_by(self, urn: str) -> str:
         if (each := self._compared.get(urn)) is None or each.breaks:
@@ -204,7 +210,7 @@ class SchemaReview:
         return self._accepted_now.get(urn) or (self._durable[urn].accepted_by if urn in self._durable else "")
 
     def _record(self, urn: str, must_last: bool) -> Record | None:
-        """Echoes get none: a baseline that is rebuilt for one raises nothing and resolves nothing."""
+        """A broken echo gets none: a baseline that is rebuilt for one raises nothing and resolves nothing."""
         each, accepted_by, is_kept = self._compared.get(urn), self._accepted_by(urn), urn in self._durable
         if each and (accepted_by or each.breaks) and (must_last or is_kept):
             data = msgspec.to_builtins(DurableBaseline(each.following, accepted_by))
@@ -219,8 +225,10 @@ class SchemaReview:
             changed[urn] = Baseline(
                 "" if each.breaks else each.fingerprint, pack(each.following), each.breaks, was_broken
             )
-        return self._baselines.to_keep(
-            {urn: new for urn, new in changed.items() if new != self._baselines.get(urn)}, replace=replace
+        return self._departed.keep | self._baselines.to_keep(
+            {urn: new for urn, new in changed.items() if new != self._baselines.get(urn)},
+            self._departed.long_gone,
+            replace=replace,
         )
 
 

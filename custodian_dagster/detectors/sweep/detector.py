@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from custodian_dagster.detection.departures import GRACE, departures
 from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.sweep import view
@@ -23,7 +24,7 @@ from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Mark, Severity
 from custodian_dagster.model.text import byte_size, counted, some_of
-from custodian_dagster.model.times import day
+from custodian_dagster.model.times import day, is_ahead
 
 NAME = "sweep"
 _ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
@@ -64,14 +65,17 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     deleted = [urn for urn in ledger.staged if complete and not estate.lineage.is_live(urn)]
     judged.update(deleted)
     candidates = [row for row in decided if row.verdict is Verdict.CANDIDATE]
-    staged, waiting = _stage(candidates, ledger, run)
+    staged, waiting, staged_on = _stage(candidates, ledger, run)
     tables = [row for row in rows if row.urn == row.table]
     remembered = {row.urn: history.activity.get(row.urn) for row in decided if row.verdict is not Verdict.IN_USE}
+    departed = departures(NAME, history.activity, estate, run, max(GRACE, run.settings.sweep.read_window))
+    lasting = {urn: known for urn, known in history.activity.items() if urn not in departed.long_gone}
     updated = Ledger(
         staged={urn: staging for urn, staging in ledger.staged.items() if urn not in judged} | staged,
-        activity={urn: known for urn, known in ledger.activity.items() if urn in estate.entities or not complete}
+        activity={urn: known for urn, known in ledger.activity.items() if urn in lasting}
         | {urn: known for urn, known in remembered.items() if known},
         overview=overview(estate, tables, waiting) if complete and not run.scope else ledger.overview,
+        staged_on=staged_on,
     )
     held_back = f"daily_limits.stagings is reached, which holds back {counted(len(waiting), 'candidate')}."
     has_news = bool(rows) and (complete or updated != ledger)
@@ -97,23 +101,30 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
     scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
-    return Detected(scores, to_keep(history))
+    return Detected(scores, departed.keep | to_keep(replace(history, activity=lasting)))
 
 
-def _stage(candidates: Sequence[Deadness], ledger: Ledger, run: Run) -> tuple[dict[str, Staging], list[Deadness]]:
-    """The stagings by urn, and the tables that the daily limit holds back."""
+def _stage(
+    candidates: Sequence[Deadness], ledger: Ledger, run: Run
+) -> tuple[dict[str, Staging], list[Deadness], dict[str, str]]:
+    """The stagings by urn, the tables that the daily limit holds back, and the ledger's `staged_on`."""
+    now, today = run.now.replace(microsecond=0), day(run.now)
     since = {staging.table: staging.since for staging in ledger.staged.values()}
-    room = run.settings.daily_limits.stagings - sum(day(time) == day(run.now) for time in since.values())
+    spent = {table for table, time in since.items() if day(time) == today}
+    spent.update(table for table, date in ledger.staged_on.items() if date == today)
     since.update((row.table, ledger.staged[row.urn].since) for row in candidates if row.urn in ledger.staged)
+    since = {table: now if is_ahead(time, now) else time for table, time in since.items()}
+    before = len(since)
     staged, waiting = {}, []
     for row in candidates:
-        if row.table not in since and room > 0:
-            since[row.table], room = run.now.replace(microsecond=0), room - 1
+        if row.table not in since and (row.table in spent or len(spent) < run.settings.daily_limits.stagings):
+            since[row.table] = now
+            spent.add(row.table)
         if row.table in since:
             staged[row.urn] = Staging(since[row.table], row.score, row.size_bytes, row.table)
         elif row.urn == row.table:
             waiting.append(row)
-    return staged, waiting
+    return staged, waiting, dict.fromkeys(sorted(spent), today) if len(since) > before else ledger.staged_on
 
 
 def _mark(row: Deadness) -> Mark:

@@ -33,7 +33,7 @@ def read_monitors(estate: Estate, run: Run) -> tuple[list[Monitor], bool]:
 
 
 def read_baselines(run: Run) -> dict[str, TableBaselines]:
-    return {owner: msgspec.convert(data, TableBaselines) for owner, data in run.records.all(RECORD).items()}
+    return run.records.typed(RECORD, TableBaselines)
 
 
 def baseline_record(owner: str, name: str, baselines: TableBaselines) -> Record:

@@ -15,4 +15,9 @@ OWNS = Owned(
     },
     {FRESHNESS_EVIDENCE: PropertyText("Freshness evidence", "string", "The promise beside the measurement.")},
     assertions=True,
+    traces={
+        STALE: (FRESHNESS_EVIDENCE, "STALE(?!.*Echo of: )"),
+        STALE_UPSTREAM: (FRESHNESS_EVIDENCE, "STALE.*Echo of: "),
+        UNMEASURED: (FRESHNESS_EVIDENCE, "UNMEASURED|UNCOVERED"),
+    },
 )

@@ -1,6 +1,7 @@
 """Where schema baselines are kept: all of them in the state store, and those that must last in the catalogue too."""
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from zlib import compress, crc32, decompress
 
@@ -49,15 +50,21 @@ class Baselines:
     def get(self, urn: str) -> Baseline | None:
         return self._read(_file_of(urn)).get(urn)
 
-    def to_keep(self, baselines: dict[str, Baseline], *, replace: bool) -> dict[str, object]:
+    def urns(self) -> set[str]:
+        return {urn for number in range(_FILES) for urn in self._read(_file_key(number))}
+
+    def to_keep(
+        self, baselines: dict[str, Baseline], dropped: Set[str] = frozenset(), *, replace: bool
+    ) -> dict[str, object]:
         """The files that change. Without `replace`, only gaps are filled."""
-        by_file: dict[str, dict[str, Baseline]] = defaultdict(dict)
+        by_file: dict[str, dict[str, Baseline]] = defaultdict(dict, {_file_of(urn): {} for urn in dropped})
         for urn, baseline in baselines.items():
             by_file[_file_of(urn)][urn] = baseline
         keep: dict[str, object] = {}
         for key, changed in by_file.items():
             stored = self._read(key)
-            if (merged := stored | changed if replace else changed | stored) != stored:
+            merged = stored | changed if replace else changed | stored
+            if (merged := {urn: each for urn, each in merged.items() if urn not in dropped}) != stored:
                 keep[key] = merged
         return keep
 
@@ -68,4 +75,8 @@ class Baselines:
 
 
 def _file_of(urn: str) -> str:
-    return f"schema_baselines/{crc32(urn.encode(errors='replace')) % _FILES:02}"
+    return _file_key(crc32(urn.encode(errors="replace")) % _FILES)
+
+
+def _file_key(number: int) -> str:
+    return f"schema_baselines/{number:02}"

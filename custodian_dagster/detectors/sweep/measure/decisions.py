@@ -1,9 +1,10 @@
 """People's retirement decisions, as they are kept in DataHub: one record for each table, with its history."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
+from typing import Annotated
 
 import msgspec
 
@@ -17,13 +18,17 @@ from custodian_dagster.model.text import markdown_text
 RECORD = "decision"
 
 
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    history: Annotated[list[Decision], msgspec.Meta(min_length=1)]
+
+
 class Decisions:
     def __init__(self, records: RecordBook) -> None:
-        self._histories = {
-            table: msgspec.convert(data["history"], list[Decision]) for table, data in records.all(RECORD).items()
-        }
-        # A table that gains or loses a sibling can have records under two urns.
-        in_order = sorted(chain.from_iterable(self._histories.values()), key=lambda decision: decision.at)
+        self._histories = {table: each.history for table, each in records.typed(RECORD, _Stored).items()}
+        # A table that gains or loses a sibling can have records under two urns. Within one, order outranks the clock.
+        in_order = sorted((history[-1] for history in self._histories.values()), key=lambda decision: decision.at)
+        in_order[:0] = sorted(chain.from_iterable(self._histories.values()), key=lambda decision: decision.at)
         self._latest = {urn: decision for decision in in_order for urn in decision.urns}
 
     @property

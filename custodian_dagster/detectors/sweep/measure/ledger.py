@@ -16,11 +16,11 @@ _ENTRIES_PER_RECORD = 1500
 
 def read_ledger(records: RecordBook) -> Ledger:
     ledger = Ledger()
-    for data in records.all(RECORD).values():
-        part = msgspec.convert(data, Ledger)
+    for part in records.typed(RECORD, Ledger).values():
         ledger.staged |= part.staged
         ledger.activity |= part.activity
         ledger.overview = ledger.overview or part.overview
+        ledger.staged_on |= part.staged_on
     return ledger
 
 
@@ -32,6 +32,8 @@ def ledger_records(ledger: Ledger, records: RecordBook) -> tuple[Record, ...]:
     parts = [Ledger(overview="" if number else ledger.overview) for number in range(count)]
     for urn, staging in ledger.staged.items():
         parts[_part_of(urn, count)].staged[urn] = staging
+    for urn, date in ledger.staged_on.items():
+        parts[_part_of(urn, count)].staged_on[urn] = date
     for urn, activity in ledger.activity.items():
         parts[_part_of(urn, count)].activity[urn] = activity
     title = "Custodian record: staged tables and last reads"
@@ -43,4 +45,7 @@ def _part_of(urn: str, count: int) -> int:
 
 
 def _plain(ledger: Ledger) -> Mapping[str, object]:
-    return msgspec.json.decode(msgspec.json.encode(ledger), type=dict[str, object])
+    data = msgspec.json.decode(msgspec.json.encode(ledger), type=dict[str, object])
+    if not ledger.staged_on:
+        del data["staged_on"]
+    return data

@@ -22,3 +22,5 @@ class Ledger:
     activity: dict[str, Activity] = field(default_factory=dict)
     overview: str = ""
     """The summary's account of the whole estate, which a scoped run carries over."""
+    staged_on: dict[str, str] = field(default_factory=dict)
+    """By table, the stagings of the last day that had any. They count against its limit even once they are decided."""
