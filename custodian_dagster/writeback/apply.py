@@ -10,8 +10,9 @@ from itertools import groupby
 from custodian_dagster.catalog.protocol import Catalog, CatalogError, CatalogUnreachable, Write
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.model.findings import Findings, Record
+from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import entity_type
-from custodian_dagster.model.writes import Action, Change, Outcome, Plan, Receipt, Receipts
+from custodian_dagster.model.writes import Action, Change, Outcome, Plan, Receipt, Receipts, Stage
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import location
 from custodian_dagster.storage.lock import writer_lock
@@ -24,6 +25,7 @@ from custodian_dagster.writeback.readback import UNREAD, Reading, read_back
 from custodian_dagster.writeback.watermarks import advance
 
 INDEX_WAIT_SECONDS = 15.0
+_NOT_SENT = "not sent, since it needs a write that failed:"
 _BATCH = 1000
 # Enough to find a few refused writes among thousands, and few enough not to hammer a server that refuses all.
 _MAX_SPLITS = 60
@@ -65,13 +67,19 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
         late = (each for each in plan.local_records if each.needs and failed.isdisjoint(each.needs))
         book.keep_locally(Record(each.kind, each.key, each.data) for each in late)
         remember_attached(state, _known_absent(plan.rows, readings))
-    rows = []
+    rows, put_off = [], 0
     for change, (outcome, problem) in zip(plan.rows, readings, strict=True):
+        # Bookkeeping for a write that failed is no second failure.
+        if change.stage is Stage.BOOKKEEPING and problem.startswith(_NOT_SENT):
+            put_off += 1
+            continue
         # The readback decides: a write that was retried can be refused because its first try landed.
         if outcome is not Outcome.VERIFIED and (error := sender.errors.get((change.urn, change.aspect))):
             outcome, problem = Outcome.FAILED, error
         rows.append(_receipt(change, outcome, problem))
-    receipts = Receipts(tuple(rows), written=True, incidents=plan.incidents, notices=plan.notices)
+    waiting = [f"The next run makes up for {counted(put_off, 'bookkeeping write')} that a failed write held back."]
+    notices = (*plan.notices, *(waiting if put_off else ()))
+    receipts = Receipts(tuple(rows), written=True, incidents=plan.incidents, notices=notices)
     if rows:
         # A day's partition is overwritten by each run, so the trail of writes is kept beside it.
         save_result(location(settings.storage_url) / "receipts" / f"{now:%Y-%m-%dT%H-%M-%S-%f}.parquet", receipts)
@@ -105,7 +113,7 @@ def _send_in_order(changes: Sequence[Change], sender: "_Sender", catalog: Catalo
         failed = {changes[i].urn: changes[i].name for i, (outcome, _) in readings.items() if outcome is Outcome.FAILED}
         for index in stage:
             if missing := next((urn for urn in changes[index].needs if urn in failed), None):
-                readings[index] = (Outcome.FAILED, f"not sent, since it needs a write that failed: {failed[missing]}")
+                readings[index] = (Outcome.FAILED, f"{_NOT_SENT} {failed[missing]}")
         sender.send_stage(_writes([changes[index] for index in stage if index not in readings], now))
     read(range(len(changes)), 0 if sender.errors else INDEX_WAIT_SECONDS)
     return [readings[index] for index in range(len(changes))]
