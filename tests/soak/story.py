@@ -71,7 +71,7 @@ class Story:
         self.limits = {"incidents": random.choice((1, 200, 200)), "stagings": random.choice((1, 200))}
         self.expected = Expectations(self.world, self.site, self.limits)
         self.outside = Surroundings(catalog, self.hear)
-        self.struck, self._has_baselines = Counter(), False
+        self.struck, self._has_baselines, self._since_fault = Counter(), False, None
         self.log = [f"{self.limits}, readers of t0: {[each.name for each in self.world.tables if each.parent]}"]
         self._configure()
 
@@ -103,7 +103,7 @@ class Story:
         receipts = self.run(Fault())
         assert receipts.rows == (), f"not converged: {[(each.name, each.summary) for each in receipts.rows]}"
         assert len(self.log) == said + 1, "duplicate alert"
-        self._has_baselines = True
+        self._has_baselines, self._since_fault = True, None
         for each in self.world.live:
             each.column_is_due |= each.has_column
 
@@ -133,6 +133,7 @@ class Story:
         finally:
             self.outside.fault = Fault()
             if fault.fired:
+                self._since_fault = self._since_fault or ""
                 self.log[line] += f", and a {fault.medium} write {fault.place!r}: {fault.kind}"
                 self.struck[fault.medium, fault.kind] += 1
         if shift:
@@ -231,6 +232,8 @@ class Story:
 
     def lose_state(self):
         """A break that has no record yet is forgotten with it, and a tag is then known only by the evidence."""
+        if not self._may_blur_tags("lost"):
+            return
         self.log.append("the local state is lost")
         shutil.rmtree(self.settings.storage_url, ignore_errors=True)
         self.struck["state", "lost"] += 1
@@ -289,11 +292,18 @@ class Story:
 
     def reingest(self):
         """As dbt's source does, which keeps all tags without their attribution, or as one that replaces them."""
-        keeps = self.random.random() < 0.7
+        keeps = self.random.random() < 0.7 and self._may_blur_tags("stripped")
         self.log.append(f"ingestion {'rewrites' if keeps else 'replaces'} all tags")
         theirs = {each.urn: each.their_tags for each in self.world.live}
         for urn in (*theirs, model_urn("risk")):
             self._replace_tags(urn, self.site.tags(urn) if keeps else theirs.get(urn, ()))
+
+    def _may_blur_tags(self, how):
+        """A tag whose evidence failed is known by its source or by local state, and cannot do without both."""
+        if self._since_fault is None:
+            return True
+        self._since_fault = self._since_fault or how
+        return self._since_fault == how
 
     def _replace_tags(self, urn, names):
         if self.site.catalog.get([urn], []):

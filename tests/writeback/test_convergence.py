@@ -300,7 +300,7 @@ def test_what_belongs_to_a_deleted_table_is_withdrawn_and_forgotten_in_time(shop
         files = Path(shop.site.settings.storage_url, "state").rglob("*.json")
         return sorted({name for file in files for name in (T, U) if name in file.read_text()})
 
-    shop.site.add(used_pair())
+    shop.site.add(used_pair(), dashboard("orders", T))
     shop.run(SCHEMA)
     shop.site.add(schema(T, id="int"))
     shop.clock.shift(timedelta(hours=2))
