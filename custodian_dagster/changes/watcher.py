@@ -67,7 +67,7 @@ def _by_log(catalog: CatalogReader, storage_url: str, position: Position, now: d
 def _by_fingerprints(
     catalog: CatalogReader, storage_url: str, position: Position, now: datetime, deadline: float, refusal: str
 ) -> Look:
-    known_until = position.known_until or LastCensus(storage_url).observed_at or now
+    known_until = min(position.known_until or LastCensus(storage_url).observed_at or now, now)
     fingerprints = Fingerprints(catalog, storage_url, position.own_actor, to_millis(known_until))
     compared = fingerprints.compare(position.fingerprint_serial, deadline)
     remark = f"Compared the fingerprints of {fingerprints.compared:,} of {fingerprints.total:,} entities. {refusal}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from custodian_dagster.writeback import apply, incidents, marks
+from custodian_dagster.writeback.attached_labels import remember_attached
 
 
 def held_back_passes_for_dismissed():
@@ -23,10 +24,17 @@ def labels_are_noted_only_once_verified():
     def verified(changes, readings):
         return [change for change, (outcome, _) in zip(changes, readings, strict=True) if outcome == "verified"]
 
+    def only_after_a_loss(draft, *arguments, note=marks._note_attached):
+        if not draft.has_written("freshness"):
+            note(draft, *arguments)
+
+    def nothing_ahead(plan, state):
+        remember_attached(state, (), plan.attached)
+
     with ExitStack() as stack:
-        stack.enter_context(patch.object(apply, "_note_additions", lambda *_: None))
+        stack.enter_context(patch.object(apply, "_note_additions", nothing_ahead))
         stack.enter_context(patch.object(apply, "_known_absent", verified))
-        stack.enter_context(patch.object(marks, "_note_attached", lambda *_: None))
+        stack.enter_context(patch.object(marks, "_note_attached", only_after_a_loss))
         yield
 
 

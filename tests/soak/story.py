@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import time_machine
 
+from custodian_dagster.acceptance import accept
 from custodian_dagster.alerts import outbox
 from custodian_dagster.alerts.ledger import open_ledger, save_ledger
 from custodian_dagster.alerts.outcome import RunOutcome
@@ -21,7 +22,6 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
-from custodian_dagster.detectors.acceptance import accept
 from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import CustodianError, Refused
