@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+import time_machine
 
 from custodian_dagster.defs import alerting
 from custodian_dagster.defs.assembly import all_definitions
@@ -15,6 +16,7 @@ from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.defs.wiring import DAILY_JOB, JOB_TAG, LAUNCHER_TAG, Wiring
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.times import day
+from custodian_dagster.storage.layout import Results
 from tests.support.aspects import dashboard, table, urn
 
 ORDERS = urn("main.orders", "sqlite")
@@ -226,3 +228,18 @@ def test_a_damaged_ledger_is_a_notice_that_names_the_file(site, slack, instance)
     path.write_text("{")
     (notice,) = alerting.alert_for_run(site.settings, instance, "any")
     assert str(path) in notice and "Delete it" in notice
+
+
+def test_a_daemon_whose_clock_was_a_year_ahead_goes_on_to_tell_the_truth(site, slack, instance):
+    stale_shop(site, slack, write=True)
+    load_orders(site, hours_ago=1)
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=365)):
+        daemon = Daemon(site, instance)
+        daemon.run("freshness")
+        daemon.tick()
+    assert slack.titles == ["main.orders is stale"]
+    daemon.run("freshness")
+    daemon.tick()
+    assert slack.titles[1:] == ["Resolved: main.orders is stale"]
+    assert [info["status"]["state"] for info in site.incidents().values()] == ["RESOLVED"]
+    assert Results(site.settings.storage_url).latest(Results.CENSUS).stem == day(datetime.now(UTC))
