@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.findings import Severity
+from custodian_dagster.model.times import is_ahead
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.lock import named_lock
 from custodian_dagster.storage.state import StateStore
@@ -27,6 +29,7 @@ class Alert:
     severity: Severity
     time: datetime
     resolved: bool = False
+    """Whether it tells of an end, of whichever kind."""
     text: str = ""
     facts: tuple[tuple[str, str], ...] = ()
     next_step: str = ""
@@ -34,11 +37,16 @@ class Alert:
     run_id: str | None = None
     destination: str = FALLBACK
     """A route's name, which is never its webhook's address."""
+    ending: Ending = Ending.RECOVERED
+
+    @property
+    def headline(self) -> str:
+        return f"{self.ending.headline}: {self.title}" if self.resolved else self.title
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """Something that was alerted and has not recovered."""
+    """Something that was alerted and has not ended."""
 
     title: str
     since: datetime
@@ -53,6 +61,8 @@ class Cause:
     """False when a person had resolved the incident before there was an alert."""
     needs: tuple[str, ...] = ()
     """The detectors that a run must have had for its pass to count."""
+    occurrence: int | None = None
+    """Which opening of its incident was told."""
 
 
 @dataclass
@@ -67,10 +77,13 @@ class Ledger:
 
     def is_newest(self, subject: str, time: datetime) -> bool:
         """Whether nothing later has been heard on the subject. If so, the time is noted."""
-        if subject in self.newest and time < self.newest[subject]:
+        if self.is_outdated(subject, time):
             return False
         self.newest[subject] = time
         return True
+
+    def is_outdated(self, subject: str, time: datetime) -> bool:
+        return time < (newest := self.newest.get(subject, time)) and not is_ahead(newest)
 
     def note_run(self, run_id: str) -> None:
         self.runs = [*self.runs, run_id][-_RUNS_REMEMBERED:]

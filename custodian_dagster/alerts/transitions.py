@@ -1,14 +1,18 @@
 """What a run changed: the causes that are new, and those that are over. One that lasts is no news."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 
 from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
 from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
 from custodian_dagster.alerts.routing import Router
+from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED, TABLE_RETIRED, Closing, Ending
 from custodian_dagster.model.findings import Finding, Judgement, Severity
+from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.text import moment, some_of
+from custodian_dagster.model.times import is_ahead
+from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
 from custodian_dagster.writeback.incidents import RESOLVED
 
@@ -49,22 +53,37 @@ def note_overdue(ledger: Ledger, missed: datetime | None, last_success: datetime
         step = "Check that the schedule is on and look at its last run, or start one with `custodian run`."
         ledger.queue([Alert(key, cause.title, Severity.CRITICAL, now, facts=facts, next_step=step)])
     elif last_success and not missed and key in ledger.causes:
-        ledger.queue([_recovery(key, ledger.causes.pop(key), f"A daily run succeeded at {last}.", now)])
+        ledger.queue([_end(key, ledger.causes.pop(key), _recovery(f"A daily run succeeded at {last}."), now)])
 
 
-def _recovery(key: str, cause: Cause, reason: str, time: datetime, run_id: str | None = None) -> Alert:
+def _recovery(reason: str) -> Closing:
+    return Closing(Ending.RECOVERED, reason)
+
+
+def _end(key: str, cause: Cause, closing: Closing, time: datetime, run_id: str | None = None) -> Alert:
     return Alert(
         key,
         cause.title,
         Severity.INFO,
         time,
         resolved=True,
-        text=reason[:1].upper() + reason[1:],
+        ending=closing.kind,
+        text=closing.reason[:1].upper() + closing.reason[1:],
         facts=(("Since", moment(cause.since)),),
         urn=cause.urn,
         run_id=run_id,
         destination=cause.destination,
     )
+
+
+def _is_back(known: Cause, finding: Finding, incident: IncidentState | None, time: datetime) -> bool:
+    """Whether a cause that was told is news again, although no run was heard to find it gone."""
+    if known.dismissed:
+        return incident is not None or known.dismissed != finding.evidence_key
+    if incident and incident.occurrence and known.occurrence is not None and incident.occurrence > known.occurrence:
+        return True
+    # What was told under a wrong clock may have been false then.
+    return is_ahead(known.since, max(datetime.now(UTC), time))
 
 
 class _Transitions:
@@ -75,7 +94,8 @@ class _Transitions:
         self._least = Severity(slack.min_severity)
         self._census = cache(run.census)
         self._router = Router(slack, self._census)
-        self._resolved = {incident.urn for incident in run.incidents if incident.state == RESOLVED}
+        self._incidents = {incident.urn: incident for incident in run.incidents}
+        self._followed = set(ledger.newest)
         self.alerts: list[Alert] = []
 
     def is_current(self, judgement: Judgement) -> bool:
@@ -83,7 +103,7 @@ class _Transitions:
             f"{judgement.detector} as of": judgement.as_of,
             f"{judgement.detector} begun": judgement.started_at or self._run.started_at,
         }
-        if any(time < self._ledger.newest.get(subject, time) for subject, time in times.items()):
+        if any(self._ledger.is_outdated(subject, time) for subject, time in times.items()):
             return False
         self._ledger.newest.update(times)
         return True
@@ -102,15 +122,30 @@ class _Transitions:
             recoveries[job_key] = "A later run has succeeded."
         for key, reason in recoveries.items():
             if self._ledger.is_newest(key, run.started_at):
-                self._close(key, reason, run.started_at)
+                self._close(key, _recovery(reason), run.started_at)
 
     def follow_findings(self, judgement: Judgement) -> None:
+        prefix = f"finding {judgement.detector} "
         found = {f"finding {each.detector} {each.cause}": each for each in judgement.findings}
         for key, finding in found.items():
             self._follow_finding(key, finding, judgement.as_of)
         for key, cause in list(self._causes.items()):
-            if cause.detector == judgement.detector and key not in found and (why := self._why_over(cause, judgement)):
-                self._close(key, why, judgement.as_of)
+            is_missing = cause.detector == judgement.detector and key not in found
+            if is_missing and (closing := self._why_over(key.removeprefix(prefix), cause, judgement)):
+                self._close(key, closing, judgement.as_of)
+        if self._run.wrote and f"{judgement.detector} as of" not in self._followed:
+            self._tell_forgotten_ends(judgement)
+
+    def _tell_forgotten_ends(self, judgement: Judgement) -> None:
+        """After the ledger is lost, an incident that closes is the only sign that people wait for an end."""
+        for urn, incident in self._incidents.items():
+            is_its_own = urn.startswith(own_prefix("incident", judgement.detector))
+            if is_its_own and incident.was_open and incident.closing and self._least is not Severity.CRITICAL:
+                owners = estate.owners(incident.entity) if (estate := self._census()) else ()
+                finding = Finding(judgement.detector, urn, Severity.WARNING, "", incident.entity, owners=owners)
+                cause = Cause(incident.title, judgement.as_of, self._router.destination(finding), urn=incident.entity)
+                alert = _end(f"incident {urn}", cause, incident.closing, judgement.as_of, self._run.run_id)
+                self.alerts.append(replace(alert, facts=()))
 
     def _follow_finding(self, key: str, finding: Finding, time: datetime) -> None:
         known = self._causes.get(key)
@@ -119,10 +154,16 @@ class _Transitions:
         cause = Cause(
             finding.title, time, detector=finding.detector, urn=finding.urn, is_incident=bool(finding.incident_type)
         )
-        if finding.incident_type and finding.incident_urn in self._resolved:
+        incident = self._incidents.get(finding.incident_urn) if finding.incident_type else None
+        occurrence = incident.occurrence if incident else None
+        if incident and incident.closing:
+            self._close(key, incident.closing, time)
+        elif incident and incident.state == RESOLVED and not incident.held_back:
             self._causes[key] = replace(known or replace(cause, announced=False), dismissed=finding.evidence_key)
-        elif known is None or known.dismissed not in (None, finding.evidence_key):
-            cause = replace(cause, destination=self._router.destination(finding))
+        elif known and not _is_back(known, finding, incident, time):
+            self._causes[key] = replace(known, occurrence=known.occurrence if occurrence is None else occurrence)
+        else:
+            cause = replace(cause, destination=self._router.destination(finding), occurrence=occurrence)
             text = f"Drafted by a model: {finding.narrative}" if finding.narrative else ""
             self._raise(key, cause, finding.severity, self._facts(finding), finding.next_step, text)
 
@@ -136,21 +177,21 @@ class _Transitions:
         given = dict(finding.facts)
         return (*finding.facts, *((label, text) for label, text in added.items() if text and label not in given))
 
-    def _why_over(self, cause: Cause, judgement: Judgement) -> str | None:
+    def _why_over(self, name: str, cause: Cause, judgement: Judgement) -> Closing | None:
         """Why a cause that this judgement lacks has ended. None if the run only did not look."""
         if cause.urn is None:
             is_partial = any(check.name == _CENSUS_CHECK and not check.passed for check in self._run.checks)
-            return None if self._run.scoped or is_partial else "The latest run no longer finds it."
-        if cause.urn in judgement.judged and cause.urn not in judgement.undecided:
-            return judgement.closing_reasons.get(cause.urn, "A measurement shows that it has recovered.")
+            return None if self._run.scoped or is_partial else judgement.closings.get(name, NO_LONGER_FOUND)
+        if closing := judgement.closing(cause.urn, name):
+            return closing
         if (estate := self._census()) is None:
             return None
         if (entity := estate.entities.get(cause.urn)) is None:
-            return "Its table was deleted." if estate.coverage.complete else None
+            return TABLE_DELETED if estate.coverage.complete else None
         if entity.removed:
-            return "Its table was deleted."
+            return TABLE_DELETED
         # Other findings can be about a retired table, such as one that is still being read.
-        return "Its table was retired." if entity.deprecation and cause.is_incident else None
+        return TABLE_RETIRED if entity.deprecation and cause.is_incident else None
 
     def follow_check(self, check: CheckOutcome, judgement: Judgement | None) -> None:
         key, run = f"check {check.asset} {check.name}", self._run
@@ -161,7 +202,7 @@ class _Transitions:
             needs = self._causes[key].needs if key in self._causes else ()
             is_proof = not (run.scoped and (judgement or is_readback)) and (run.wrote or not is_readback)
             if is_proof and set(needs) <= set(detectors) and self._ledger.is_newest(key, run.started_at):
-                self._close(key, f"The check {check.name} passes again.", run.started_at)
+                self._close(key, _recovery(f"The check {check.name} passes again."), run.started_at)
         elif self._ledger.is_newest(key, run.started_at) and key not in self._causes:
             if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
                 return
@@ -184,6 +225,6 @@ class _Transitions:
         alert = Alert(key, cause.title, severity, cause.since, text=text, facts=facts, next_step=step)
         self.alerts.append(replace(alert, urn=cause.urn, run_id=self._run.run_id, destination=cause.destination))
 
-    def _close(self, key: str, reason: str, time: datetime) -> None:
+    def _close(self, key: str, closing: Closing, time: datetime) -> None:
         if (cause := self._causes.pop(key, None)) and cause.announced:
-            self.alerts.append(_recovery(key, cause, reason, time, self._run.run_id))
+            self.alerts.append(_end(key, cause, closing, time, self._run.run_id))
