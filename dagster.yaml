@@ -18,3 +18,8 @@ concurrency:
     max_concurrent_runs: -1
     tag_concurrency_limits:
       - {key: dagster/backfill, limit: 4}
+retention:
+  sensor:
+    purge_after_days: {skipped: 3, success: 30, failure: 30}
+  schedule:
+    purge_after_days: 90

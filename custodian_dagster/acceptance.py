@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.detection.census_acceptance import accept_census
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.detector import keep_state
+from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.acceptance import Acceptance, Taken
@@ -30,6 +32,12 @@ def accept(request: Acceptance, run: Run, catalog: Catalog) -> Accepted:
     """Writes the decision and closes what it settles. Raises `Refused` if there is nothing to accept."""
     if not request.by.strip():
         raise UsageError("Say who accepts it, with --by NAME.")
+    if request.census:
+        if request.table or request.columns or not request.is_for_all:
+            raise UsageError("--census is about the whole catalogue. Give it with no table, and only --by and --why.")
+        return Accepted(*accept_census(request.signature, run, catalog))
+    if not request.table.strip():
+        raise UsageError("Name the table whose change is intended, or give --census for a smaller catalogue.")
     if request.since and (request.since > run.now.date() or request.schema):
         raise UsageError("--since names the first day of a new distribution. Give a day up to today, without --schema.")
     estate = run.census(may_be_empty=bool(request.metric))
@@ -69,6 +77,10 @@ def _write(answers: Sequence[Taken], estate: Estate, run: Run, catalog: Catalog)
         for detector in plan.detectors:
             advance(run.state, detector, datetime.now(UTC))
         receipts = apply_plan(plan, catalog, run.state, run.settings)
+        for judgement in judgements:
+            # What the acceptance has left standing, such as another column's break, is still news.
+            settled = judgement.judged.difference(finding.urn for finding in judgement.findings)
+            note_decision(run.state, settled, [judgement.detector])
         for each in () if receipts.having(Outcome.FAILED) else answers:
             keep_state(run.state, each.keep)
     return receipts

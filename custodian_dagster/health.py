@@ -12,6 +12,7 @@ from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import describe_catalog, open_catalog
 from custodian_dagster.catalog.privileges import probe_privileges
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.dbt.outdated import outdated_notice
 from custodian_dagster.dbt.references import dbt_references
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
@@ -178,4 +179,5 @@ def _dbt(settings: Settings) -> Diagnosis:
         dbt_references(Estate((), datetime.now(UTC)), manifest)
     except CustodianError as error:
         return Diagnosis("dbt", "failed", str(error))
-    return Diagnosis("dbt", "ok", str(manifest))
+    notice = outdated_notice(settings)
+    return Diagnosis("dbt", "warning", notice) if notice else Diagnosis("dbt", "ok", str(manifest))

@@ -8,6 +8,7 @@ from custodian_dagster.alerts.digest_text import digest_body, digest_html, diges
 from custodian_dagster.alerts.digests import Digest, build_digests
 from custodian_dagster.alerts.mail import Mailer, MailError, open_mailer
 from custodian_dagster.alerts.routing import is_named
+from custodian_dagster.detection.recent_decisions import as_decided
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError, SettingsError, UsageError
@@ -62,7 +63,7 @@ def _latest_results(run: Run, assets: Sequence[str]) -> tuple[list[Judgement], E
         raise CustodianError(
             "There are no whole results to make digests of. Run `custodian run` first, with no scope flags."
         )
-    return judgements, load_result(census, Estate)
+    return [as_decided(judgement, run.state) for judgement in judgements], load_result(census, Estate)
 
 
 def _chosen(digests: list[Digest], names: Sequence[str]) -> list[Digest]:

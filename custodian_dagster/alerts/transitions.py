@@ -8,6 +8,7 @@ from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
 from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
 from custodian_dagster.alerts.routing import Router
 from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED, TABLE_RETIRED, Closing, Ending
+from custodian_dagster.model.estate import COLLAPSED
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.text import moment, some_of
@@ -17,6 +18,11 @@ from custodian_dagster.settings.slack import SlackSettings
 from custodian_dagster.writeback.incidents import RESOLVED
 
 _CENSUS_CHECK, _READBACK_CHECK = "census_complete", "readback_verified"
+_COLLAPSE_WORDS = (
+    COLLAPSED,
+    "Look at the last ingestion. Until the catalogue is back or its loss is accepted, nothing is staged or approved, "
+    "and nothing closes because it is absent.",
+)
 _CHECK_WORDS = {
     _CENSUS_CHECK: (
         "The census of the catalogue is partial",
@@ -186,10 +192,8 @@ class _Transitions:
             return closing
         if (estate := self._census()) is None:
             return None
-        if (entity := estate.entities.get(cause.urn)) is None:
+        if (entity := estate.entities.get(cause.urn)) is None or entity.removed:
             return TABLE_DELETED if estate.coverage.complete else None
-        if entity.removed:
-            return TABLE_DELETED
         # Other findings can be about a retired table, such as one that is still being read.
         return TABLE_RETIRED if entity.deprecation and cause.is_incident else None
 
@@ -202,14 +206,22 @@ class _Transitions:
             needs = self._causes[key].needs if key in self._causes else ()
             is_proof = not (run.scoped and (judgement or is_readback)) and (run.wrote or not is_readback)
             if is_proof and set(needs) <= set(detectors) and self._ledger.is_newest(key, run.started_at):
-                self._close(key, _recovery(f"The check {check.name} passes again."), run.started_at)
+                self._close(key, self._why_passing(key, check), run.started_at)
         elif self._ledger.is_newest(key, run.started_at) and key not in self._causes:
             if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
                 return
             title, step = _CHECK_WORDS.get(check.name, (f"The check {check.name} failed", ""))
+            if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in check.failures):
+                title, step = _COLLAPSE_WORDS
             facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(list(check.failures))))
             cause = Cause(title, run.started_at, needs=detectors if is_readback else ())
             self._raise(key, cause, check.severity, facts, step)
+
+    def _why_passing(self, key: str, check: CheckOutcome) -> Closing:
+        estate = self._census() if check.name == _CENSUS_CHECK and key in self._causes else None
+        if estate and (accepted := estate.coverage.accepted) and accepted.at > self._causes[key].since:
+            return Closing(Ending.ACCEPTED, f"{accepted.by} accepted the smaller catalogue.")
+        return _recovery(f"The check {check.name} passes again.")
 
     def _is_explained(self, judgement: Judgement) -> bool:
         """Whether a detector's failed check only repeats its findings, or a partial census."""

@@ -4,13 +4,15 @@ import atexit
 import gc
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from custodian_dagster import __version__
+from custodian_dagster.cli import terminal
 from custodian_dagster.cli.terminal import complain, note
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.plugins import modules_of
@@ -66,16 +68,30 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     command = typer.main.get_command(build_app())
     _name_values(command)
+    printed = terminal.documents_printed
     try:
-        command(arguments, prog_name="custodian")
+        with _disk_troubles():
+            command(arguments, prog_name="custodian")
     except CustodianError as error:
         complain(str(error))
+        if "--json" in arguments and terminal.documents_printed == printed:
+            terminal.print_json({"format": 1, "error": str(error)})
         _point_to_the_demo(arguments)
         sys.exit(error.exit_status)
     except SystemExit as stop:
         if stop.code in (1, 2):
             _point_to_the_demo(arguments)
         raise
+
+
+@contextmanager
+def _disk_troubles() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        from custodian_dagster.storage.troubles import file_trouble
+
+        raise file_trouble(error) or error from None
 
 
 def _point_to_the_demo(arguments: list[str]) -> None:

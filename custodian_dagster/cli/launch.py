@@ -11,8 +11,9 @@ from custodian_dagster.cli.terminal import note, progress_bar
 from custodian_dagster.defs.alerting import alert_for_run
 from custodian_dagster.defs.assembly import pipeline_definitions
 from custodian_dagster.defs.failures import EXIT_STATUS
-from custodian_dagster.defs.instance import open_instance
+from custodian_dagster.defs.instance import using_instance
 from custodian_dagster.defs.resources import RESOURCE
+from custodian_dagster.defs.run_history import prune_runs
 from custodian_dagster.defs.wiring import CENSUS, DAILY_JOB, FINDINGS, LAUNCHER_TAG, REPORT, WRITEBACK, Wiring
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError
@@ -22,6 +23,9 @@ from custodian_dagster.model.times import day
 from custodian_dagster.model.writes import Receipts
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.pruning import prune
+
+# A backlog is worked off over several commands, so that none is held up for long.
+_RUNS_PRUNED_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def execute(
     tags = {LAUNCHER_TAG: "cli_dry_run" if dry_run else "cli"}
     for warning in settings.deployment_warnings:
         note(warning)
-    with open_instance(settings) as instance:
+    with using_instance(settings) as instance:
         with progress_bar() as progress:
             job = build(Wiring(settings, progress=progress, by_command=True))
             result = job.execute_in_process(config, instance, raise_on_error=False, tags=tags, **arguments)
@@ -131,9 +135,16 @@ def run_daily(
     )
 
 
+def unstarted(as_of: datetime | None, error: CustodianError) -> DailyRun:
+    """For a run that Dagster could not carry out or record."""
+    return DailyRun("", as_of or datetime.now(UTC), None, {}, None, None, None, {}, error)
+
+
 def _tidy(settings: Settings) -> None:
     """Someone who runs the command from cron has no daemon, and so no pruning schedule."""
     try:
         prune(settings, datetime.now(UTC))
+        with using_instance(settings) as instance:
+            prune_runs(settings, instance, datetime.now(UTC), _RUNS_PRUNED_AT_ONCE)
     except CustodianError as error:
         note(f"Old results were not pruned. {error}")

@@ -24,8 +24,14 @@ def note(text: str) -> None:
     complain(text, "Note", "bold yellow")
 
 
+documents_printed = 0
+"""By `print_json`, so that a command which fails after its document prints no second one."""
+
+
 def print_json(document: object) -> None:
     """In ASCII, which survives any terminal's encoding. A number that is not finite becomes null."""
+    global documents_printed
+    documents_printed += 1
     text = msgspec.json.encode(document, enc_hook=float).decode()
     print(text if text.isascii() else _NOT_ASCII.sub(lambda match: json.dumps(match.group())[1:-1], text))
 

@@ -20,14 +20,20 @@ def census_asset(wiring: Wiring) -> dg.AssetsDefinition:
         "census",
         description="One row for each entity that can hold lineage or use data, as the catalogue is now.",
         kinds={"datahub", "parquet"},
-        check_specs=[wiring.check_spec(CHECK, CENSUS, "What was read adds up to the catalogue's own count.")],
+        check_specs=[
+            wiring.check_spec(
+                CHECK,
+                CENSUS,
+                "The whole catalogue was read, and it has not collapsed.",
+            )
+        ],
     )
     def estate_census(context: dg.AssetExecutionContext) -> Iterator[Any]:
         selected = context.job_def.asset_layer.selected_asset_keys
         detectors = [each for each in all_detectors().values() if wiring.key(each.asset) in selected]
         may_be_empty = bool(detectors) and not any(each.needs_catalog(wiring.settings) for each in detectors)
         with clear_failures():
-            estate = context.resources.custodian.run(context).census(may_be_empty=may_be_empty)
+            estate = context.resources.custodian.run(context).census_to_judge(may_be_empty=may_be_empty)
         rows = [
             [
                 kind,

@@ -16,14 +16,12 @@ from filelock import FileLock
 
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.dbt.artifacts import read_artifact
+from custodian_dagster.dbt.outdated import is_outdated
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import DBT_MANIFEST, LAUNCHER_TAG, Wiring
 from custodian_dagster.model.errors import CustodianError, SettingsError
 from custodian_dagster.settings import Settings
-
-_SOURCE_SUFFIXES = {".sql", ".yml", ".yaml", ".csv", ".py", ".md"}
-_NOT_SOURCES = {"target", "logs", "node_modules"}
 
 
 def dbt_model_assets(wiring: Wiring) -> dg.AssetsDefinition:
@@ -141,19 +139,8 @@ def _parsed_manifest(settings: Settings) -> Path:
 
 
 def _is_outdated(settings: Settings, manifest: Path) -> bool:
-    if not manifest.is_file() or settings.dbt.project_dir is None:
-        return True
-    written = manifest.stat().st_mtime
-    folders = [settings.dbt.project_dir]
-    for folder in folders:
-        for path in folder.iterdir() if folder.is_dir() else ():
-            if path.name.startswith(".") or path.name in _NOT_SOURCES or path in (manifest.parent, settings.home):
-                continue
-            if path.is_dir() and not path.is_symlink():
-                folders.append(path)
-            elif path.suffix in _SOURCE_SUFFIXES and path.stat().st_mtime > written:
-                return True
-    return False
+    project = settings.dbt.project_dir
+    return project is None or is_outdated(project, manifest, ignored=[settings.home])
 
 
 def _is_compiled(manifest: Path) -> bool:

@@ -12,6 +12,7 @@ from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.detector import Detector
+from custodian_dagster.detection.recent_decisions import as_decided
 from custodian_dagster.detection.shards import Sharding
 from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.estate import Estate
@@ -37,7 +38,7 @@ def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefiniti
     )
     def detect(context: dg.AssetExecutionContext, estate: Estate, **results: Any) -> Iterator[Any]:
         with clear_failures():
-            verdict = steps.judge(estate, steps.begin(context, results))
+            verdict = steps.judge(context, estate, steps.begin(context, results))
         yield dg.MaterializeResult(value=verdict.result, metadata=verdict.metadata, check_results=verdict.checks)
 
     return detect
@@ -57,6 +58,7 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             raise dg.Failure("No detector has a result for this day. Materialize one first, or run the daily job.")
         with clear_failures():
             run = context.resources.custodian.run(context)
+            judgements = [as_decided(judgement, run.state) for judgement in judgements]
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
         rows = [
             [each.severity, each.detector, entity_link(run.settings, each.title, each.urn), each.next_step]

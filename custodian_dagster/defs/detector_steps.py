@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import dagster as dg
 
+from custodian_dagster.dbt.outdated import outdated_notice
 from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.defs.resources import Context
-from custodian_dagster.defs.summaries import check_result, view_metadata
+from custodian_dagster.defs.standing_checks import standing_check
+from custodian_dagster.defs.summaries import view_metadata
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
 from custodian_dagster.detection.detector import Detected, Detector
+from custodian_dagster.detection.recent_decisions import overtaking, with_decisions
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.render.section import Subject
+
+# A detector judges again when a person decides while it is at work.
+_TRIES = 3
 
 
 class Verdict(NamedTuple):
@@ -52,20 +59,31 @@ class DetectorSteps:
         return replace(run, earlier={name: result for name, result in earlier.items() if result is not None})
 
     def judge(
-        self, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None
+        self, context: Context, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None
     ) -> Verdict:
-        result = self.detector.run(estate, run, conclude)
-        result = replace(result, judgement=replace(with_snoozes(result.judgement, estate, run), started_at=run.now))
+        for _ in range(_TRIES):
+            # A copy reads the records anew.
+            began, run = datetime.now(UTC), replace(run)
+            estate = with_decisions(estate, run)
+            result = self.detector.run(estate, run, conclude)
+            judgement = replace(with_snoozes(result.judgement, estate, run), started_at=run.now, decided_until=began)
+            if not overtaking(judgement, run.state):
+                break
+        if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
+            judgement = replace(judgement, notices=(*judgement.notices, notice))
+        result = replace(result, judgement=judgement)
         sections = self.detector.view(result, Subject(run.settings, estate))
         metadata = {**view_metadata(sections), "dagster/row_count": len(result.rows)}
         if run.is_scoped:
             metadata["scope"] = run.scope_text
-        return Verdict(result, metadata, self._checks(result, estate))
+        return Verdict(result, metadata, self._checks(context, result, estate, run))
 
-    def _checks(self, result: Any, estate: Estate) -> list[dg.AssetCheckResult]:
+    def _checks(self, context: Context, result: Any, estate: Estate, run: Run) -> list[dg.AssetCheckResult]:
         if (check := self.detector.check) is None:
             return []
         failures = [each.text for each in check.failures(result, estate)]
         if not failures and not estate.coverage.complete:
             failures = ["The census is partial, so there is no all-clear."]
-        return [check_result(check.name, failures, dg.AssetCheckSeverity.WARN, "Nothing that was judged fails it.")]
+        key, passed = self.check_specs[0].key, "Nothing that was judged fails it."
+        severity = dg.AssetCheckSeverity.WARN
+        return [standing_check(context, key, failures, severity, passed, as_of=run.as_of, scoped=bool(run.scope))]

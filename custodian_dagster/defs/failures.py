@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 from custodian_dagster.model.errors import CustodianError
+from custodian_dagster.storage.troubles import file_trouble
 
 EXIT_STATUS = "exit_status"
 
@@ -16,3 +17,7 @@ def clear_failures() -> Iterator[None]:
         yield
     except CustodianError as error:
         raise dg.Failure(str(error), metadata={EXIT_STATUS: error.exit_status}, allow_retries=False) from None
+    except OSError as error:
+        if trouble := file_trouble(error):
+            raise dg.Failure(str(trouble), allow_retries=False) from None
+        raise

@@ -13,6 +13,7 @@ from custodian_dagster.defs.parquet_io import IO_MANAGER
 from custodian_dagster.defs.resources import RESOURCE, Context
 from custodian_dagster.defs.shard_io import in_one_process, shard_output
 from custodian_dagster.defs.wiring import Wiring
+from custodian_dagster.detection.recent_decisions import with_decisions
 from custodian_dagster.detection.shards import Sharding
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import counted
@@ -68,7 +69,8 @@ def _planning_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition
     def plan_shards(context: dg.OpExecutionContext, estate: Estate, **earlier: Any) -> Iterator[Any]:
         """Settles what to read, and splits it by warehouse and table."""
         with clear_failures():
-            plan = sharding.plan(estate, steps.begin(context, earlier))
+            run = steps.begin(context, earlier)
+            plan = sharding.plan(with_decisions(estate, run), run)
         shards = sharding.shards(plan)
         groups = sharding.split(shards)
         # Steps in one process take turns, whereas the shards of one step can be read side by side.
@@ -121,7 +123,7 @@ def _judging_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
         in_order = [read[number] for number in range(len(sharding.shards(plan)))]
         with clear_failures():
             run = steps.begin(context, earlier)
-            verdict = steps.judge(estate, run, partial(sharding.conclude, plan, in_order))
+            verdict = steps.judge(context, estate, run, partial(sharding.conclude, plan, in_order))
         yield dg.Output(verdict.result, "result", metadata=verdict.metadata)
         yield from verdict.checks
 

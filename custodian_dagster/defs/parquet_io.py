@@ -1,6 +1,7 @@
 """The IO manager: one Parquet file for each asset and day."""
 
 from collections.abc import Set
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
@@ -11,6 +12,7 @@ from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import file_exists
 from custodian_dagster.storage.layout import Results
+from custodian_dagster.storage.past_days import holds_later, is_history
 from custodian_dagster.storage.results import load_result, save_result
 
 IO_MANAGER = "custodian_io"
@@ -27,7 +29,10 @@ def parquet_io_manager(settings: Settings, detectors: Set[dg.AssetKey]) -> dg.IO
 
 
 class ParquetIOManager(dg.IOManager):
-    """What covers only some tables, or only some detectors, is kept under the run's id and never replaces a day's."""
+    """What covers only some tables, or only some detectors, is kept under the run's id and never replaces a day's.
+
+    So is what would replace a past day's view of the catalogue, or a result about a later time.
+    """
 
     def __init__(self, settings: Settings, detectors: Set[dg.AssetKey], *, scoped: bool) -> None:
         self._settings = settings
@@ -45,6 +50,9 @@ class ParquetIOManager(dg.IOManager):
                 path = self._results.of_day(asset, context.asset_partition_key)
                 if self._is_partial(context.asset_key, context.step_context):
                     path = self._results.of_run(context.run_id, asset)
+                elif self._stays(context, obj):
+                    path = self._results.of_run(context.run_id, asset)
+                    context.add_output_metadata({"stored": "With this run only. The day keeps what was seen then."})
                 context.add_output_metadata({STORED_AT: dg.MetadataValue.path(str(path))})
             save_result(path, obj)
         self._loaded[str(path)] = obj
@@ -56,16 +64,30 @@ class ParquetIOManager(dg.IOManager):
                 return self._load([self._step_path(context.upstream_output)], "An earlier step")
             key, day, step = context.asset_key, context.asset_partition_key, context.step_context
             asset, run = key.path[-1], step.dagster_run
-            paths = [self._results.of_day(asset, day)]
-            if self._is_partial(key, step):
-                paths = [self._results.of_run(each, asset) for each in (run.run_id, run.parent_run_id) if each]
+            paths = [self._results.of_run(each, asset) for each in (run.run_id, run.parent_run_id) if each]
+            if not self._is_partial(key, step):
+                paths.append(self._results.of_day(asset, day))
             if key in self._detectors:
                 # With no detector in this run, what the day already has is what was asked for.
                 running, kinds = self._running(step), {each.asset: each.result for each in all_detectors().values()}
                 return self._load(paths, None, kinds[asset]) if key in running or not running else None
-            if asset == Results.CENSUS and str(paths[0]) not in self._loaded and not file_exists(paths[0]):
+            if asset == Results.CENSUS and not any(str(each) in self._loaded or file_exists(each) for each in paths):
                 paths = list(filter(None, [self._results.latest(asset)]))
             return self._load(paths, f"{asset} for {day}")
+
+    def _stays(self, context: dg.OutputContext, obj: Any) -> bool:
+        asset, day, results = context.asset_key.path[-1], context.asset_partition_key, self._results
+        detector = next((each for each in all_detectors().values() if each.asset == asset), None)
+        if detector and holds_later(results.of_day(asset, day), obj.judgement.as_of):
+            return True
+        if detector and detector.measures_the_past:
+            return False
+        record = context.step_context.instance.get_run_record_by_id(context.run_id)
+        if is_history(results, asset, day, record.create_timestamp.astimezone(UTC) if record else datetime.now(UTC)):
+            return True
+        # What sums up the detectors goes where they went.
+        sources = () if detector or asset == Results.CENSUS else self._running(context.step_context)
+        return any(file_exists(results.of_run(context.run_id, key.path[-1])) for key in sources)
 
     def _running(self, step: Any) -> Set[dg.AssetKey]:
         return self._detectors & set(step.job_def.asset_layer.selected_asset_keys)

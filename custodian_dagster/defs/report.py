@@ -1,6 +1,7 @@
 """The `steward_report` asset."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import dagster as dg
@@ -8,8 +9,13 @@ import dagster as dg
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, WRITEBACK, Wiring
+from custodian_dagster.detection.recent_decisions import all_as_decided, overtaking
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings
+from custodian_dagster.model.text import some_of
 from custodian_dagster.model.writes import Receipts
 
 
@@ -19,6 +25,17 @@ class Report:
 
     path: str
     """Of the page: a file, or a URL in object storage."""
+
+
+def _overtaken(results: Mapping[str, Any], estate: Estate, run: Run) -> Iterator[str]:
+    """A notice for each result of this run that a decision has overtaken. An earlier run's is refused."""
+    for name, result in results.items():
+        if decisions := overtaking(result.judgement, run.state):
+            tables = some_of(sorted({estate.name(urn) for each in decisions for urn in each.urns}))
+            asset = all_detectors()[name].asset
+            if result.judgement.started_at != run.now:
+                raise Refused(f"{asset} is older than a decision on {tables}. Materialize it again first.")
+            yield f"A person decided on {tables} during this run, after {asset} was judged. The next run shows it."
 
 
 def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
@@ -47,6 +64,8 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
         with clear_failures():
             run = context.resources.custodian.run(context)
             run.progress("Writing the report", 0, None)
+            findings = all_as_decided(findings, run.state)
+            receipts = replace(receipts, notices=(*receipts.notices, *_overtaken(covered, estate, run)))
             subject = Subject(run.settings, estate, findings, receipts, covered, context.run.run_id, run.scope_text)
             first, *rest = sections = report_sections(subject)
             path = str(save_report(subject, sections, run.now))

@@ -17,6 +17,7 @@ from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import parse_as_of
 from custodian_dagster.settings import Settings
+from custodian_dagster.storage.past_days import MIDNIGHT_GRACE
 from custodian_dagster.storage.state import StateStore
 
 RESOURCE = "custodian"
@@ -116,7 +117,7 @@ class Steward:
         if given and not start <= given < end:
             raise UsageError(f"as_of {given.isoformat()} is not on {context.partition_key}. Choose its partition.")
         # A run that was asked for just before midnight is still today's, not a backfill.
-        return given or (now if now < end + timedelta(minutes=15) else end - timedelta(milliseconds=1))
+        return given or (now if now < end + MIDNIGHT_GRACE else end - timedelta(milliseconds=1))
 
     def close(self) -> None:
         if "catalog" in self.__dict__:

@@ -11,8 +11,10 @@ from custodian_dagster.alerts.outcome import CheckOutcome, Failure, RunOutcome
 from custodian_dagster.defs.failures import EXIT_STATUS
 from custodian_dagster.defs.parquet_io import STORED_AT
 from custodian_dagster.defs.resources import RESOURCE, scope_of
+from custodian_dagster.defs.standing_checks import CARRIED
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
 from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.recent_decisions import all_as_decided
 from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
@@ -70,9 +72,10 @@ def read_outcome(
     events = [entry.dagster_event for entry in entries if entry.dagster_event]
     paths = {key.path[-1]: path for key, path in _stored_paths(events) if owns(key)}
     findings, is_intact = _findings(settings, paths, began)
+    state = StateStore(settings.storage_url)
+    findings = all_as_decided(findings, state)
     if run_options(run).get("as_of"):
         # An as-of time alerts when it is written, and not when newer results stand.
-        state = StateStore(settings.storage_url)
         current = (
             each for each in findings.judgements if not why_behind(state, each.detector, each.as_of, _END_OF_TIME)
         )
@@ -135,7 +138,7 @@ def _checks(events: Sequence[dg.DagsterEvent], owns: Callable[[dg.AssetKey], boo
     detectors = {detector.asset: name for name, detector in all_detectors().items()}
     for event in events:
         check = event.event_specific_data
-        if isinstance(check, dg.AssetCheckEvaluation) and owns(check.asset_key):
+        if isinstance(check, dg.AssetCheckEvaluation) and owns(check.asset_key) and CARRIED not in check.metadata:
             failed: Any = check.metadata["failed"].value if "failed" in check.metadata else [check.description]
             yield CheckOutcome(
                 check.check_name,

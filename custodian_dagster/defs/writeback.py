@@ -6,15 +6,20 @@ from typing import Any
 
 import dagster as dg
 
+from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.parquet_io import IO_MANAGER
 from custodian_dagster.defs.resources import RESOURCE, Steward
-from custodian_dagster.defs.summaries import check_result, summary
+from custodian_dagster.defs.standing_checks import standing_check
+from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import FINDINGS, WRITEBACK, Wiring
+from custodian_dagster.detection.recent_decisions import all_as_decided
+from custodian_dagster.detection.run import Run
 from custodian_dagster.model.findings import Findings
 from custodian_dagster.model.writes import Outcome, Plan, Receipts
 from custodian_dagster.reporting.headlines import failed_writes, writes_headline
 from custodian_dagster.reporting.receipts import ranked_receipts
+from custodian_dagster.storage.lock import writer_lock
 from custodian_dagster.writeback.apply import preview, write_findings
 from custodian_dagster.writeback.plan import plan_writes
 
@@ -28,6 +33,7 @@ def writeback_asset(wiring: Wiring) -> dg.AssetsDefinition:
         with clear_failures():
             run = context.resources.custodian.run(context)
             run.progress("Planning writes", 0, None)
+            findings = all_as_decided(findings, run.state)
             plan = plan_writes(findings, run.catalog, run.state, run.settings.daily_limits, datetime.now(UTC))
         return dg.Output(plan, metadata={"changes": len(plan.rows)})
 
@@ -41,13 +47,13 @@ def writeback_asset(wiring: Wiring) -> dg.AssetsDefinition:
         with clear_failures():
             run = steward.run(context)
             run.progress("Writing and reading back", 0, None)
-            receipts = (
-                write_findings(findings, steward.catalog, run.state, run.settings, plan) if run.write else preview(plan)
-            )
+            receipts = _write(findings, plan, steward.catalog, run) if run.write else preview(plan)
         for notice in receipts.notices:
             context.log.warning(notice)
         yield dg.Output(receipts, "receipts", metadata=receipts_metadata(receipts))
-        yield check_result(CHECK, failed_writes(receipts), dg.AssetCheckSeverity.ERROR, writes_headline(receipts))
+        failures, passed = failed_writes(receipts), writes_headline(receipts)
+        severity = dg.AssetCheckSeverity.ERROR
+        yield standing_check(context, spec.key, failures, severity, passed, as_of=run.as_of, scoped=bool(run.scope))
 
     spec = wiring.check_spec(CHECK, WRITEBACK, "Every write is found in the catalogue's primary store.")
 
@@ -65,6 +71,12 @@ def writeback_asset(wiring: Wiring) -> dg.AssetsDefinition:
         return {"result": receipts, spec.get_python_identifier(): check}
 
     return catalog_writeback
+
+
+def _write(findings: Findings, plan: Plan, catalog: Catalog, run: Run) -> Receipts:
+    # Whoever holds the lock until now may be deciding.
+    with writer_lock(run.settings):
+        return write_findings(all_as_decided(findings, run.state), catalog, run.state, run.settings, plan)
 
 
 def receipts_metadata(receipts: Receipts) -> dict[str, Any]:

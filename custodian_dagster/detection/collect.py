@@ -20,12 +20,14 @@ def collect_findings(
     mentioned = {*tagged, *(urn for judgement in whole for urn in _mentioned(judgement))}
     names = {urn: estate.label(urn) for urn in mentioned if urn in estate.entities}
     names.update((term.urn, term.name) for judgement in whole for term in judgement.terms)
-    removed = [entity for entity in estate.rows if entity.removed and not is_own(entity.urn)]
+    complete = estate.coverage.complete
+    removed = [entity for entity in estate.rows if complete and entity.removed and not is_own(entity.urn)]
     deleted = {
         each.detector: tuple(entity.urn for entity in removed if _carries(entity, owned.get(each.detector, Owned())))
         for each in whole
     }
-    return Findings(whole, started_at, names, tagged, owned, deleted)
+    reused = estate.observed_at < started_at
+    return Findings(whole, started_at, names, tagged, owned, deleted, complete, reused, estate.coverage.good)
 
 
 def _with_clearing_marks(judgement: Judgement, estate: Estate, owned: Owned) -> Judgement:

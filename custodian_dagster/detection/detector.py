@@ -98,6 +98,8 @@ class Detector(Generic[Result]):
     """Detectors that go first, when they are in the same run. Their results are in `Run.earlier`."""
     kinds: tuple[str, ...] = ("python",)
     reads_manifest: bool = False
+    measures_the_past: bool = False
+    """Whether it can measure a past day again. If not, a backfill leaves that day's stored result alone."""
     needs_catalog: Callable[[Settings], bool] = lambda settings: True
     """False where the settings name its whole input, so that an empty catalogue is no error."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.reach import Reach
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.urns import entity_type, simple_field_path
 
@@ -24,6 +25,7 @@ class Impact:
     """All that lies downstream, nearest first, but for features of other columns and what only they feed."""
     features: tuple[str, ...]
     models: tuple[str, ...]
+    caveats: tuple[tuple[str, str], ...] = ()
 
 
 def _folded(column: str | None) -> str | None:
@@ -52,6 +54,7 @@ class ColumnLineage:
     def __init__(self, estate: Estate) -> None:
         self._estate, self._lineage = estate, estate.lineage
         self._edges: dict[str, dict[str | None, list[Place]]] = {}
+        self.reach = Reach(estate)
 
     def features_of(self, urn: str, known: Iterable[str] = ()) -> dict[str, str | None]:
         """The features that read this table, each with its column where that can be resolved."""
@@ -109,7 +112,7 @@ class ColumnLineage:
                     pending.append(place)
 
         spared = {feature for feature, name in features.items() if name and (feature, None) not in reached}
-        affected = self._downstream(list(dict.fromkeys(map(lineage.primary, columns))), spared)
+        affected, caveats = self.reach.downstream(list(dict.fromkeys(map(lineage.primary, columns))), spared)
         hit = tuple(reached)[len(set(start)) :]
         entities = self._estate.entities
         return Impact(
@@ -117,16 +120,8 @@ class ColumnLineage:
             tuple(affected),
             tuple(urn for urn, _ in hit if entities[urn].type in FEATURE_TYPES),
             tuple(urn for urn in affected if entities[urn].type == "mlModel"),
+            caveats,
         )
-
-    def _downstream(self, tables: list[str], spared: set[str]) -> list[str]:
-        order, seen = list(tables), {*tables, *spared}
-        for urn in order:
-            for consumer in map(self._lineage.primary, self._lineage.consumers(urn)):
-                if consumer not in seen:
-                    seen.add(consumer)
-                    order.append(consumer)
-        return order[len(tables) :]
 
 
 def impact_facts(estate: Estate, impact: Impact) -> list[tuple[str, str]]:
@@ -136,7 +131,7 @@ def impact_facts(estate: Estate, impact: Impact) -> list[tuple[str, str]]:
         "Charts hit": [estate.name(urn) for urn, _ in impact.hit if entity_type(urn) in ("chart", "dashboard")],
         "Columns hit downstream": [f"{estate.name(urn)}.{column}" for urn, column in impact.hit if column],
     }
-    return [(label, some_of(names, 10)) for label, names in named.items() if names]
+    return [(label, some_of(names, 10)) for label, names in named.items() if names] + [*impact.caveats]
 
 
 def model_suffix(estate: Estate, impact: Impact) -> str:

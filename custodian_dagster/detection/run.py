@@ -10,6 +10,7 @@ from custodian_dagster.catalog.census import Progress, take_census
 from custodian_dagster.catalog.facts_usage import UsageReader, usage_reader
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.detection.last_good import Comparison
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.scope import Scope
@@ -60,7 +61,15 @@ class Run:
         return " and ".join(str(scope) for scope in (self.settings.scope.as_scope(), self.scope) if scope)
 
     def census(self, *, may_be_empty: bool = False) -> Estate:
-        return take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
+        return self._comparison(may_be_empty).checked()
+
+    def census_to_judge(self, *, may_be_empty: bool = False) -> Estate:
+        """If it is whole, the next is compared with it. If it has collapsed, it keeps the lineage that it had."""
+        return self._comparison(may_be_empty).for_judging(write=self.write)
+
+    def _comparison(self, may_be_empty: bool) -> Comparison:
+        estate = take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
+        return Comparison(estate, self.catalog, self.state, self.settings.census)
 
     def in_scope(self, estate: Estate) -> frozenset[str]:
         """The urns of the live datasets that this run may judge."""

@@ -22,6 +22,8 @@ class Acceptance:
 
     only: Sequence[str] = ()
     """Further detectors that it is meant for, by name."""
+    census: bool = False
+    """It is about the size of the whole catalogue, and names no table."""
 
     @property
     def is_for_all(self) -> bool:

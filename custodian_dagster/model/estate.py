@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import ClassVar
 
+from custodian_dagster.model.census_size import Accepted, GoodCensus
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.lineage import Lineage
@@ -17,6 +18,7 @@ from custodian_dagster.model.text import some_of
 from custodian_dagster.model.urns import decoded, short_name
 
 _ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{24}")
+COLLAPSED = "The catalogue has collapsed"
 
 
 class NoSuchEntity(CustodianError):
@@ -34,10 +36,22 @@ class TypeCoverage:
 @dataclass(frozen=True, slots=True)
 class Coverage:
     entities: Mapping[str, TypeCoverage] = field(default_factory=dict)
+    losses: tuple[str, ...] = ()
+    """What the catalogue has lost against the last good census, where that amounts to a collapse."""
+    accepted: Accepted | None = None
+    good: GoodCensus | None = None
+    """Its own size, if it is whole and was taken to be judged."""
+
+    @property
+    def scan_gaps(self) -> list[str]:
+        return [f"{name}: {counts.problem}" for name, counts in self.entities.items() if counts.problem]
 
     @property
     def gaps(self) -> list[str]:
-        return [f"{name}: {counts.problem}" for name, counts in self.entities.items() if counts.problem]
+        if not self.losses:
+            return self.scan_gaps
+        fix = "Mend the ingestion, or run `custodian accept --census` if that is intended"
+        return [*self.scan_gaps, f"{COLLAPSED}. {fix}", *self.losses]
 
     @property
     def complete(self) -> bool:
@@ -54,6 +68,8 @@ class Estate:
     coverage: Coverage = field(default_factory=Coverage)
     source: str = ""
     """Which catalogue was read, in words."""
+    recalled_edges: tuple[tuple[str, str], ...] = ()
+    """In a collapse, the last good census's edges that are gone, upstream first. They count as lineage."""
 
     @cached_property
     def entities(self) -> Mapping[str, Entity]:
@@ -62,7 +78,7 @@ class Estate:
 
     @cached_property
     def lineage(self) -> Lineage:
-        return Lineage(self.entities)
+        return Lineage(self.entities, self.recalled_edges)
 
     @cached_property
     def datasets(self) -> list[Entity]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from custodian_dagster.model.census_size import GoodCensus
 from custodian_dagster.model.closings import MEASURED_RECOVERY, Closing, Ending
 from custodian_dagster.model.labels import Owned, own_urn
 from custodian_dagster.model.urns import digest, entity_type, short_name
@@ -197,6 +198,8 @@ class Judgement:
     """Why a finding that is no longer made has ended: by its cause, or else by its urn."""
     default_closing: Closing = MEASURED_RECOVERY
     """For a judged urn of which `closings` says nothing."""
+    decided_until: datetime | None = None
+    """It knows of every decision that people made before this."""
 
     def __post_init__(self) -> None:
         reasons = {key: closing.reason for key, closing in self.closings.items()}
@@ -232,6 +235,14 @@ class Findings:
     """What each detector may write."""
     deleted_with_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By detector, the soft-deleted entities that carried its labels in the census."""
+    census_complete: bool = True
+    census_reused: bool = False
+    """Whether the census is from before the run."""
+    good_census: GoodCensus | None = None
+
+    def may_be_deleted(self, urn: str, judgement: Judgement) -> bool:
+        """Whether a table's absence from the catalogue counts. It may be part of a collapse that no census has seen."""
+        return self.census_complete and not (self.census_reused and urn in judgement.judged)
 
     def name(self, urn: str) -> str:
         return self.names.get(urn) or short_name(urn)

@@ -16,7 +16,7 @@ class Lineage:
     entities that exist and are not soft-deleted.
     """
 
-    def __init__(self, entities: Mapping[str, Entity]) -> None:
+    def __init__(self, entities: Mapping[str, Entity], more_edges: Iterable[tuple[str, str]] = ()) -> None:
         self._entities = entities
         self._live = {urn for urn, entity in entities.items() if not entity.removed}
         self._down: dict[str, list[str]] = defaultdict(list)
@@ -26,6 +26,8 @@ class Lineage:
                 self._link(upstream, urn)
             for downstream in entity.downstreams:
                 self._link(urn, downstream)
+        for upstream, downstream in more_edges:
+            self._link(upstream, downstream)
         self._siblings = self._group_siblings()
 
     def _link(self, upstream: str, downstream: str) -> None:

@@ -48,7 +48,7 @@ _TERM = r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*"
 _LONGEST = timedelta(days=36600)
 
 
-def parse_duration(value: object) -> timedelta:
+def parse_duration(value: object, *, is_long: bool = False) -> timedelta:
     """Reads `24h`, `24 hours`, `1h 30m`, `every 2 days` or `daily`. A bare number is refused: it has no unit."""
     if isinstance(value, timedelta):
         return value
@@ -57,6 +57,11 @@ def parse_duration(value: object) -> timedelta:
     terms = re.findall(_TERM, text) if len(text) < 100 and re.fullmatch(f"(?:{_TERM})+", text) else []
     if not terms or any(unit not in _UNIT_SECONDS for _, unit in terms):
         raise ValueError(f"{value!r} is not a length of time. Write it with a unit, such as 90m, 24h, 7 days or daily")
+    units = {_UNIT_SECONDS[unit] for _, unit in terms}
+    short = re.search(r"(?<![A-Za-z])[Mm](?![A-Za-z])", str(value))
+    # Beside hours or seconds it can only be minutes.
+    if short and (is_long or short.group() == "M") and units.isdisjoint((1, 3600)):
+        raise ValueError(f"{value!r} is ambiguous. Write the unit out, as `minutes` or `months`")
     seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in terms)
     if not 0 < seconds <= _LONGEST.total_seconds():
         raise ValueError(f"{value!r} is out of range. Give a length of time above zero and up to 100 years")

@@ -13,6 +13,8 @@ def census_headline(estate: Estate) -> str:
     declared = "an unknown number of" if datasets.declared is None else f"{datasets.declared:,}"
     others = counted(len(estate.rows) - datasets.read, "other entity", "other entities")
     read = f"Read {datasets.read:,} of {declared} datasets and {others} from {estate.source}."
+    if estate.coverage.losses:
+        return f"{read} The catalogue has COLLAPSED: nothing is staged, and there is no all-clear."
     return (
         read
         if estate.coverage.complete

@@ -31,11 +31,12 @@ from custodian_dagster.retirement.review import (
 from custodian_dagster.writeback.draft import Draft, version_of
 
 
-def end_of(until: str, length: str, now: datetime, default: timedelta) -> datetime:
+def end_of(until: str, length: str, now: datetime, default: timedelta, *, is_long: bool = True) -> datetime:
     """From a date or a length of time, of which at most one is given."""
     if until and length:
         raise UsageError("Both an end date and a length of time are given. Keep one.")
-    end = parse_time(until, "The end date") if until else now + length_of(length, "The length of time", default)
+    span = length_of(length, "The length of time", default, is_long=is_long)
+    end = parse_time(until, "The end date") if until else now + span
     if end <= now:
         raise UsageError(f"The end date {moment(end)} has passed; it is now {moment(now)}. Give a later one.")
     return end

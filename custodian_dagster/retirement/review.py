@@ -8,6 +8,7 @@ from functools import cached_property
 
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.detection.detector import keep_state
+from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.detectors.sweep.detector import NAME, judge_tables
@@ -24,6 +25,7 @@ from custodian_dagster.model.findings import Findings, Mark
 from custodian_dagster.model.retirement import Decision
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.settings_base import parse_duration
+from custodian_dagster.model.urns import entity_type
 from custodian_dagster.model.writes import Outcome, Receipts, Stage
 from custodian_dagster.storage.lock import writer_lock
 from custodian_dagster.writeback.apply import apply_plan
@@ -50,9 +52,10 @@ def has_failed(receipts: Receipts) -> bool:
     return bool(receipts.having(Outcome.FAILED))
 
 
-def length_of(text: str, what: str, default: timedelta) -> timedelta:
+def length_of(text: str, what: str, default: timedelta, *, is_long: bool = True) -> timedelta:
+    """Where a length `is_long` as a rule, `3m` may mean months as well."""
     try:
-        return parse_duration(text) if text else default
+        return parse_duration(text, is_long=is_long) if text else default
     except ValueError as error:
         raise UsageError(f"{what}: {error}.") from None
 
@@ -158,14 +161,17 @@ class Writer:
         run = self._run
         run.progress("Writing and reading back", 0, None)
         # Before, in case this process dies; and after, for a run that began to read in between.
-        self._stop_earlier_runs()
+        self._stop_earlier_runs(draft)
         receipts = apply_plan(finish(draft), self._catalog, run.state, run.settings)
-        self._stop_earlier_runs()
+        self._stop_earlier_runs(draft)
         rows, notices = (*self.receipts.rows, *receipts.rows), (*self.receipts.notices, *receipts.notices)
         self.receipts = replace(self.receipts, rows=rows, notices=notices)
         return receipts
 
-    def _stop_earlier_runs(self) -> None:
+    def _stop_earlier_runs(self, draft: Draft) -> None:
+        if self._overrules:
+            tables = (change.urn for change in draft.changes if entity_type(change.urn) == "dataset")
+            note_decision(self._run.state, [*draft.findings.names, *tables], self._overrules)
         for detector in self._overrules:
             advance(self._run.state, detector, datetime.now(UTC))
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes, snooze_record
 from custodian_dagster.detectors.registry import DETECTORS
@@ -34,7 +35,7 @@ def snooze(
     if not until and not length:
         raise UsageError("A snooze needs an end. Give a date with --until, or a length of time with --for, such as 7d.")
     with deciding(run, catalog, overrules=()) as (review, writer):
-        end, estate = end_of(until, length, review.now, timedelta()), review.estate
+        end, estate = end_of(until, length, review.now, timedelta(), is_long=False), review.estate
         urns = dict.fromkeys(estate.lineage.primary(estate.resolve(name).urn) for name in names)
         records = [snooze_record(estate, urn, detector, end, person, why) for urn in urns for detector in detectors]
         which = f"The {' and '.join(detectors)} findings" if only else "All findings"
@@ -82,4 +83,13 @@ def _write(review: Review, writer: Writer, records: Sequence[Record], lines: Seq
         draft.notices.append(ONLY_LOCAL)
     if has_failed(writer.apply(draft)):
         return Decided((), writer.receipts, "The snooze is not changed as asked. Give the command again.")
+    _note(review, records)
     return Decided(tuple(lines), writer.receipts)
+
+
+def _note(review: Review, records: Sequence[Record]) -> None:
+    for record in records:
+        detector, _, urn = record.key.partition(" ")
+        until = datetime.fromisoformat(record.data["until"]) if record.data else None
+        detectors = DETECTORS if detector == EVERY_DETECTOR else [detector]
+        note_decision(review.run.state, review.estate.lineage.siblings(urn), detectors, is_snooze=True, until=until)

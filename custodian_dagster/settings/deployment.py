@@ -26,6 +26,8 @@ class Retention(SettingsGroup):
     """Each asset's result for a day."""
     runs: Duration = timedelta(days=3)
     """What passes between a run's steps, and the results of a run with a scope or only some detectors."""
+    run_history: Duration = timedelta(days=30)
+    """Dagster's own record of a run, with its events. The daily job's stay at least as long as `partitions`."""
     reports: Duration = timedelta(days=30)
     """HTML reports and saved digests."""
     receipts: Duration = timedelta(days=366)

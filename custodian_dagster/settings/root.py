@@ -20,6 +20,7 @@ from custodian_dagster.model.settings_base import (
     settings_folder,
 )
 from custodian_dagster.model.text import some_of
+from custodian_dagster.settings.census import CensusSettings
 from custodian_dagster.settings.datahub import DataHubSettings, ServerUrl
 from custodian_dagster.settings.dbt import DbtSettings
 from custodian_dagster.settings.deployment import DeploymentSettings
@@ -72,6 +73,7 @@ class Settings(SettingsGroup):
     dagster_url: ServerUrl = "http://127.0.0.1:3000"
     """The address of the Dagster UI, for links in alerts."""
     scope: ScopeSettings = ScopeSettings()
+    census: CensusSettings = CensusSettings()
     daily_limits: DailyLimits = DailyLimits()
     sweep: SweepSettings = SweepSettings()
     warehouses: tuple[WarehouseSettings, ...] = ()

@@ -81,6 +81,16 @@ def load_result(path: Location, kind: Any = None) -> Any:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 
 
+def load_header(path: Location, shape: Any) -> Any:
+    """Those of a result's fields that `shape` has, without its rows. None if there is no such file."""
+    if (content := read_file(path)) is None:
+        return None
+    try:
+        return msgspec.json.decode(pq.read_metadata(pa.BufferReader(content)).metadata[b"header"], type=shape)
+    except (pa.ArrowException, OSError, msgspec.DecodeError, LookupError, TypeError) as error:
+        raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
+
+
 def _checked_kind(name: str, expected: Any) -> Any:
     if expected is None and name in _FIRST_NAMES:
         return pkgutil.resolve_name(_FIRST_NAMES[name])

@@ -31,7 +31,8 @@ def plan_assertions(draft: Draft, judgement: Judgement, existing: list[str]) -> 
     }
     tables = draft.read(filter(None, others.values()), ["status"])
     for urn, target in others.items():
-        if judgement.closing(target) or is_deleted(tables.get(target)):
+        is_gone = is_deleted(tables.get(target))
+        if draft.findings.may_be_deleted(target, judgement) if is_gone else judgement.closing(target):
             draft.set_removed(stored[urn], True, name=f"assertion on {draft.findings.name(target or urn)}")
 
 

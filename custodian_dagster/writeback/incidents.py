@@ -68,7 +68,8 @@ class IncidentPlanner:
         for urn in sorted(watched, key=lambda urn: _urgency(wanted.get(urn))):
             target = targets[urn]
             if ended := _why_gone(entities.get(target)):
-                self._close(urn, ended)
+                if ended is not TABLE_DELETED or self._draft.findings.may_be_deleted(target, judgement):
+                    self._close(urn, ended)
             elif urn in wanted:
                 self._raise(urn, wanted[urn], judgement)
             elif closing := judgement.closing(target, causes.get(urn, "")):

@@ -12,6 +12,7 @@ from custodian_dagster.model.writes import Plan, Stage
 from custodian_dagster.settings.root import DailyLimits
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.assertions import plan_assertions
+from custodian_dagster.writeback.census_record import plan_census_record
 from custodian_dagster.writeback.draft import Draft, is_removed
 from custodian_dagster.writeback.impacts import plan_impacts
 from custodian_dagster.writeback.incidents import IncidentPlanner
@@ -47,6 +48,8 @@ def plan_writes(
         plan_documents(draft, judgement.documents)
         plan_assertions(draft, judgement, assertions)
     _plan_incidents(draft, judgements, limits)
+    if judgements:
+        plan_census_record(draft)
     check_attached(draft, [judgement.detector for judgement in judgements])
     plan_definitions(draft, [mark for judgement in judgements for mark in judgement.marks])
     return finish(draft, tuple(judgement.detector for judgement in judgements), generation)

@@ -146,7 +146,7 @@ class Story:
         self.expected.before_run(clock_is_true=not shift)
         receipts, has_told = None, False
         with self._process("run", fault, shift) as run:
-            estate = run.census()
+            estate = run.census_to_judge()
             found = [all_detectors()[name].run(estate, run).judgement for name in _DETECTORS]
             findings = collect_findings(
                 [with_snoozes(each, estate, run) for each in found], estate, run.now, ownership()

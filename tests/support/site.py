@@ -98,7 +98,7 @@ class Site:
     def detect(self, detector, as_of=NOW, *, write=True, **options):
         """Census, one detector and write-back without Dagster, in milliseconds. Gives the result and the receipts."""
         with self.open_run(as_of, write=write, **options) as run:
-            estate = run.census()
+            estate = run.census_to_judge()
             result = detector(estate, run)
             if isinstance(result, Detected):
                 keep_state(run.state, result.keep)

@@ -16,7 +16,7 @@ def _login() -> str:
 
 
 def accept(
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="An urn, or any unambiguous name.")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="An urn, or any unambiguous name.")] = "",
     schema: Annotated[bool, typer.Option("--schema", help="Only its schema breaks.")] = False,
     drift: Annotated[bool, typer.Option("--drift", help="Only its drift.")] = False,
     metric: Annotated[str, typer.Option(metavar="NAME", help="Its difference from this metric's definition.")] = "",
@@ -24,6 +24,7 @@ def accept(
     since: Annotated[str, typer.Option(metavar="DATE", help="Start the drift baseline on this day.")] = "",
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.", show_default="your login")] = None,
     why: Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the record.")] = "",
+    census: Annotated[bool, typer.Option("--census", help="A catalogue that has shrunk, in place of a table.")] = False,
 ) -> None:
     """Take a schema break, a drift or a metric's difference as intended. Always writes."""
     from custodian_dagster.settings import load_settings
@@ -37,7 +38,7 @@ def accept(
 
     request = {"table": table, "by": _login() if by is None else by, "why": why, "columns": split(columns)}
     kinds = {"only_schema": schema, "only_drift": drift, "metric": metric, "since": since}
-    result = execute(settings, accept_job, ops={OP: request | kinds})
+    result = execute(settings, accept_job, ops={OP: request | kinds | {"census": census}})
     if error := failure_of(result):
         raise error
     accepted = result.output_for_node(OP)

@@ -7,7 +7,7 @@ import typer
 
 from custodian_dagster.cli.options import Json, NoLlm, Write, split
 from custodian_dagster.detectors.registry import DETECTORS
-from custodian_dagster.model.errors import UsageError
+from custodian_dagster.model.errors import CustodianError, UsageError
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.times import parse_as_of
 
@@ -55,7 +55,7 @@ def run(
 
     settings = load_settings()
 
-    from custodian_dagster.cli.launch import run_daily
+    from custodian_dagster.cli.launch import run_daily, unstarted
     from custodian_dagster.cli.run_output import conclude, run_json, show_run
     from custodian_dagster.cli.terminal import print_json
     from custodian_dagster.detectors.registry import all_detectors
@@ -66,7 +66,10 @@ def run(
         "use_llm": not no_llm,
         **{key: split(values) for key, values in scope.items()},
     }
-    outcome = run_daily(settings, [name for name in all_detectors() if name in asked or not asked], time, options)
+    try:
+        outcome = run_daily(settings, [name for name in all_detectors() if name in asked or not asked], time, options)
+    except CustodianError as error:
+        outcome = unstarted(time, error)
     if as_json:
         print_json(run_json(outcome))
     else:

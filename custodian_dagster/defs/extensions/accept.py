@@ -1,5 +1,6 @@
 """The job behind `custodian accept`, which can also be launched from the UI."""
 
+from dataclasses import replace
 from datetime import date
 
 import dagster as dg
@@ -19,7 +20,7 @@ OP = "accept_as_intended"
 
 
 class AcceptConfig(dg.Config):
-    table: str = Field(description="An urn, or any unambiguous name.")
+    table: str = Field(default="", description="An urn, or any unambiguous name.")
     by: str = Field(description="Who accepts it.")
     why: str = ""
     only_schema: bool = Field(default=False, description="Accept schema breaks, and leave drift.")
@@ -27,6 +28,7 @@ class AcceptConfig(dg.Config):
     metric: str = Field(default="", description="Accept the table's difference from this metric instead.")
     columns: list[str] = Field(default=[], description="Only these columns.")
     since: str = Field(default="", description="The first day of the new distribution, such as 2026-03-09.")
+    census: bool = Field(default=False, description="Accept a catalogue that has shrunk, in place of a table.")
 
 
 def _day(text: str) -> date | None:
@@ -43,7 +45,7 @@ def accept_as_intended(context: dg.OpExecutionContext, config: AcceptConfig) -> 
     with clear_failures():
         kinds = config.only_schema, config.only_drift, config.metric
         request = Acceptance(config.table, config.by, config.why, *kinds, config.columns, _day(config.since))
-        accepted = accept(request, steward.run(context), steward.catalog)
+        accepted = accept(replace(request, census=config.census), steward.run(context), steward.catalog)
         if failures := failed_writes(accepted.receipts):
             listed = "".join(f"\n  {line}" for line in failures[:10])
             raise CustodianError(f"The acceptance did not fully reach the catalogue. Run it again.{listed}")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from custodian_dagster.defs.failures import clear_failures
+from custodian_dagster.defs.run_history import prune_runs
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.storage.pruning import prune
 
@@ -13,15 +14,17 @@ JOB = "custodian_prune"
 
 def definitions(wiring: Wiring) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing))
-    def prune_custodian_results() -> dg.Output[None]:
+    def prune_custodian_results(context: dg.OpExecutionContext) -> dg.Output[None]:
         """Deletes what is older than `deployment.retention` allows."""
         with clear_failures():
             deleted = prune(wiring.settings, datetime.now(UTC))
-        return dg.Output(None, metadata={f"files of {kind}": count for kind, count in deleted.items()})
+            runs = prune_runs(wiring.settings, context.instance, datetime.now(UTC))
+        files = {f"files of {kind}": count for kind, count in deleted.items()}
+        return dg.Output(None, metadata={**files, "Dagster runs": runs})
 
     @dg.graph
     def custodian_prune() -> None:
-        """Deletes old partitions, run files, receipts and reports. History and each asset's latest day stay."""
+        """Deletes old partitions, runs, receipts and reports. History and each asset's latest day stay."""
         prune_custodian_results()
 
     if not wiring.settings.deployment.retention.enabled:

@@ -259,6 +259,7 @@ DETECTOR: Detector[DriftResult] = Detector(
     json=view.as_json,
     check=Check("features_stable", "Every drift rule was measured, and no column has drifted.", view.failures),
     after=EXPLAINED_BY,
+    measures_the_past=True,
     kinds=("sql", "scipy"),
     reads_manifest=True,
     needs_catalog=lambda settings: not (settings.drift and all(rule.has_own_source for rule in settings.drift)),

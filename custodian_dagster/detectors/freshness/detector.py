@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.known_roots import KnownRoots
 from custodian_dagster.detection.measured import with_newest_rows
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
@@ -34,6 +35,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.settings import Settings
 from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
+from custodian_dagster.writeback.watermarks import why_behind
 
 if TYPE_CHECKING:
     from custodian_dagster.detectors.freshness.measure.newest_rows import Shard
@@ -124,7 +126,10 @@ def _conclude(
         {urn: (seen, cases[urn].verdict) for urn, seen in outcomes.items() if isinstance(seen, Measurement)}, estate
     )
     keep |= with_newest_rows(run.state, _newest_rows(cases, run), run.as_of)
-    ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched)
+    known = KnownRoots("freshness", estate, run)
+    ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched, known.standing)
+    if not why_behind(run.state, "freshness", run.as_of, run.now):
+        keep |= known.to_keep(ruling.roots, cases)
     judgement = ruling.judgement(
         run.as_of,
         saw_all_declarations=estate.coverage.complete and not plan.dbt_problem,
@@ -232,6 +237,7 @@ DETECTOR = Detector(
     view=view.sections,
     json=view.as_json,
     check=Check("data_fresh", "No table is older than promised, and every warehouse could be reached.", view.failures),
+    measures_the_past=True,
     kinds=("python", "sql"),
     reads_manifest=True,
     owns=OWNS,

@@ -16,12 +16,13 @@ from custodian_dagster.detectors.freshness.model.verdicts import (
     State,
     Verdict,
 )
-from custodian_dagster.detectors.freshness.rules.attribution import Attribution, Basis, attribute
+from custodian_dagster.detectors.freshness.rules.attribution import Attribution, Basis, attribute, with_known_roots
 from custodian_dagster.detectors.freshness.rules.staleness import unmeasured
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
-from custodian_dagster.model.text import counted, some_of
+from custodian_dagster.model.reach import Reach
+from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import entity_type
 
 NAME = "freshness"
@@ -79,17 +80,24 @@ class Ruling:
         cases: Mapping[str, Case],
         scope: frozenset[str],
         unmatched: Sequence[tuple[str, Declaration]] = (),
+        known_roots: Mapping[str, str] | None = None,
     ) -> None:
         self._estate = estate
         self._cases = cases
         self._tables = [urn for urn in cases if not scope.isdisjoint(estate.lineage.siblings(urn))]
         self._scope = scope
         self._unmatched = list(dict(unmatched).items())
-        self._attributions = self._attribute()
+        verdicts = {urn: case.verdict for urn, case in cases.items()}
+        self._attributions = with_known_roots(self._attribute(), known_roots or {}, verdicts)
         self._echoes: dict[str, list[str]] = defaultdict(list)
         for urn, attribution in self._attributions.items():
             if attribution.root:
                 self._echoes[attribution.root].append(urn)
+        self._reach = Reach(estate, sum(not each.root for each in self._attributions.values()))
+
+    @property
+    def roots(self) -> dict[str, str]:
+        return {urn: each.root for urn, each in self._attributions.items() if each.root}
 
     def _attribute(self) -> dict[str, Attribution]:
         verdicts, promises = {}, {}
@@ -232,7 +240,8 @@ class Ruling:
     def _stale_finding(self, table: str, case: Case, attribution: Attribution) -> Finding:
         estate, verdict = self._estate, case.verdict
         echoes = sorted(self._echoes[table], key=estate.name)
-        downstream = list(dict.fromkeys(map(estate.lineage.primary, estate.lineage.downstream(table))))
+        nearest, caveats = self._reach.downstream([table])
+        downstream = list(dict.fromkeys([*nearest, *echoes]))
         dashboards = [urn for urn in downstream if entity_type(urn) in ("dashboard", "chart")]
         models = [urn for urn in downstream if entity_type(urn) == "mlModel"]
         features = [urn for urn in downstream if entity_type(urn) == "mlFeature"]
@@ -247,6 +256,7 @@ class Ruling:
             ("Dashboards and charts", self._names(dashboards)),
             ("Features", self._names(features)),
             ("Models", self._names(models)),
+            *caveats,
         )
         return Finding(
             NAME,
@@ -324,7 +334,8 @@ class Ruling:
         return _UPSTREAM[attribution.basis].format(parents=self._names(attribution.parents))
 
     def _names(self, urns: Sequence[str]) -> str:
-        return some_of([self._estate.name(urn) for urn in urns], _NAMES_SHOWN)
+        shown = ", ".join(map(self._estate.name, urns[:_NAMES_SHOWN]))
+        return shown if len(urns) <= _NAMES_SHOWN else f"{shown} and {len(urns) - _NAMES_SHOWN:,} more"
 
 
 def _severity(verdict: Verdict) -> Severity:

@@ -10,17 +10,19 @@ import msgspec
 
 from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.features import ColumnLineage
+from custodian_dagster.detection.known_roots import KnownRoots
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.schema.findings import NAME, schema_finding
 from custodian_dagster.detectors.schema.measure.baselines import RECORD, Baseline, Baselines, DurableBaseline, pack
 from custodian_dagster.detectors.schema.model import Field, FieldChange, SchemaResult, SchemaRow
 from custodian_dagster.detectors.schema.rules.comparison import compare_schemas, fields_of, next_baseline
-from custodian_dagster.detectors.schema.rules.roots import break_key, find_roots
+from custodian_dagster.detectors.schema.rules.roots import Break, break_key, echo_roots, find_roots, with_known_roots
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.column_patterns import column_fits
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, name_matches
 from custodian_dagster.model.findings import Finding, Judgement, Record
+from custodian_dagster.model.reach import Reach
 from custodian_dagster.model.text import counted, some_of
 
 _NO_FIELDS = (None, "[]")
@@ -51,6 +53,8 @@ class SchemaReview:
         self._baselines = Baselines(run.state)
         self._durable = run.records.typed(RECORD, DurableBaseline)
         self._columns = ColumnLineage(estate)
+        self._known_roots = KnownRoots(NAME, estate, run)
+        self._roots: dict[Break, str] = {}
         self._compared: dict[str, _Comparison] = {}
         self._first_seen: dict[str, Baseline] = {}
         self._unknown: dict[str, tuple[FieldChange, ...]] = {}
@@ -94,7 +98,8 @@ class SchemaReview:
     def _breaks_by_root(self) -> dict[str, dict[str, list[FieldChange]]]:
         # A table whose schema is unknown today keeps its last breaks, or each of its echoes would become a root.
         breaks = {**self._unknown, **{urn: each.breaks for urn, each in self._compared.items()}}
-        roots = find_roots(self._estate, self._columns, breaks)
+        found = find_roots(self._estate, self._columns, breaks)
+        roots = self._roots = with_known_roots(found, self._known_roots.standing)
         grouped: dict[str, dict[str, list[FieldChange]]] = defaultdict(lambda: defaultdict(list))
         for urn, changes in breaks.items():
             for change in changes:
@@ -134,6 +139,7 @@ class SchemaReview:
             for change in each.changes
             for root in [root_of.get((urn, change))]
         ]
+        self._columns.reach = Reach(estate, len(grouped))
         findings = [
             schema_finding(estate, self._columns, root, group)
             for root, group in grouped.items()
@@ -225,7 +231,8 @@ class SchemaReview:
             changed[urn] = Baseline(
                 "" if each.breaks else each.fingerprint, pack(each.following), each.breaks, was_broken
             )
-        return self._departed.keep | self._baselines.to_keep(
+        keep = self._departed.keep | self._known_roots.to_keep(echo_roots(self._roots))
+        return keep | self._baselines.to_keep(
             {urn: new for urn, new in changed.items() if new != self._baselines.get(urn)},
             self._departed.long_gone,
             replace=replace,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from custodian_dagster.detection.departures import GRACE, departures
 from custodian_dagster.detection.detector import Detected, Detector, Wakes
+from custodian_dagster.detection.recent_decisions import read_again
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.sweep import view
 from custodian_dagster.detectors.sweep.findings.notices import decided_closings, is_about_notice, notice_findings
@@ -13,6 +14,7 @@ from custodian_dagster.detectors.sweep.findings.summary import overview, summary
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
 from custodian_dagster.detectors.sweep.measure.history import gather_history, to_keep
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
+from custodian_dagster.detectors.sweep.measure.lost_consumers import LostConsumers, lost_consumers
 from custodian_dagster.detectors.sweep.measure.notices import watch_notices
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
 from custodian_dagster.detectors.sweep.model.labels import DEADNESS_SCORE, DEPRECATION_CANDIDATE, OWNS, REASON
@@ -32,8 +34,15 @@ _ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
 
 def judge_tables(estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger) -> tuple[list[Deadness], History]:
     """The ranked verdicts on these datasets, and the history that they rest on."""
+    return _judged(estate, run, urns, ledger)[:2]
+
+
+def _judged(
+    estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger
+) -> tuple[list[Deadness], History, LostConsumers]:
     policy = run.settings.sweep
     consumers = Consumers(estate, run.as_of - policy.read_window)
+    lost = lost_consumers(estate, run, consumers)
     unconsumed = {
         member.urn
         for tables, consumed in consumers.groups
@@ -46,17 +55,20 @@ def judge_tables(estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger)
     history = replace(
         gather_history(estate, run, unconsumed, ledger.activity), kept=Decisions(run.records).kept(run.now)
     )
+    history = replace(history, lost_consumers=lost.since)
     rows = [row for row in judge_deadness(estate, history, policy, run.as_of, consumers) if row.urn in urns]
     rows.sort(
         key=lambda row: (_ORDER[row.verdict], -(row.size_bytes or 0), -row.score, row.table, row.urn != row.table)
     )
-    return rows, history
+    return rows, history, lost
 
 
 def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     ledger = read_ledger(run.records)
     scope, decisions = run.in_scope(estate), Decisions(run.records)
-    rows, history = judge_tables(estate, run, scope, ledger)
+    # The records may be newer than the census.
+    estate = read_again(estate, run, decisions.at_odds_with(estate))
+    rows, history, lost = _judged(estate, run, scope, ledger)
     retirements = watch_notices(estate, run, decisions.approvals(estate, scope), history)
     complete = estate.coverage.complete
     # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
@@ -93,7 +105,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
             *(Mark(urn) for urn in ledger.staged if urn not in updated.staged),
         ),
         documents=(summary_document(estate, updated),) if has_news else (),
-        records=ledger_records(updated, run.records) if has_news else (),
+        records=(*ledger_records(updated, run.records), *lost.records) if has_news else (),
         notices=(held_back,) if waiting else (),
         closings=dict(decided_closings(decisions.standing)) | dict.fromkeys(deleted, TABLE_DELETED),
         default_closing=NO_LONGER_FOUND,
@@ -101,7 +113,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
     scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
-    return Detected(scores, departed.keep | to_keep(replace(history, activity=lasting)))
+    return Detected(scores, lost.keep | departed.keep | to_keep(replace(history, activity=lasting)))
 
 
 def _stage(

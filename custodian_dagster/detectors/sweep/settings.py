@@ -59,6 +59,8 @@ class SweepSettings(SettingsGroup):
     """A query or a job run this recent keeps a table. Longer than a quarter, so that period-end readers are seen."""
     write_window: Duration = timedelta(days=30)
     new_for: Duration = timedelta(days=30)
+    lost_consumer_for: Duration = timedelta(days=7)
+    """How long a table is spared after it has lost its last consumer."""
     usage_gap: Duration = timedelta(days=3)
     """The longest gap in usage rows that still counts as unbroken observation."""
     ignore_users: Names = ()

@@ -165,7 +165,8 @@ def test_a_table_stays_in_use_until_its_unread_view_is_gone(site):
     assert row_of(scores).verdict == "IN_USE"
     assert scores.retirements[0].drop_statement == 'DROP VIEW "shop"."public"."old_view";'
     site.add(removed(view))
-    assert row_of(sweep(site, 32)).verdict == "CANDIDATE"
+    assert row_of(sweep(site, 32)).reasons == ("lost_consumer",)
+    assert row_of(sweep(site, 40)).verdict == "CANDIDATE"
 
 
 @pytest.mark.parametrize(("names", "states"), [(["old"], ["RUNNING"]), (["old", "loop"], ["CLEAR", "CLEAR"])])

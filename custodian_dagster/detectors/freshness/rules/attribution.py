@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from custodian_dagster.detectors.freshness.model.promises import Promise
-from custodian_dagster.detectors.freshness.model.verdicts import Reason, State, Verdict
+from custodian_dagster.detectors.freshness.model.verdicts import State, Verdict
+from custodian_dagster.detectors.freshness.rules.parents import MeasuredUpstream
 
 _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 
@@ -37,47 +38,33 @@ def attribute(
     """An attribution for each stale table. `upstream_of` gives direct parents, be they tables or jobs."""
     measured = {urn: verdict for urn, verdict in verdicts.items() if verdict.state in (State.FRESH, State.STALE)}
     found: dict[str, Attribution] = {}
+    upstream = MeasuredUpstream(measured, promises, upstream_of)
     for urn in sorted(urn for urn, verdict in measured.items() if verdict.state is State.STALE):
-        nearest, has_lineage = _nearest_measured(urn, measured, upstream_of)
-        stale = [parent for parent in nearest if measured[parent].state is State.STALE]
-        causes = [
-            parent for parent in stale if _explains(measured[parent], promises[parent], measured[urn], promises[urn])
-        ]
+        groups, has_lineage = upstream.of(urn)
+        causes = [cause for group in groups for cause in group.causes(urn, measured[urn], promises[urn])]
         if causes:
             closest = min(causes, key=lambda parent: (_gap(measured[parent], measured[urn]), parent))
             found[urn] = Attribution(Basis.ECHO, closest, (closest,))
-        elif nearest:
-            found[urn] = Attribution(
-                Basis.STOPPED_FIRST if stale else Basis.FRESH_PARENTS, None, tuple(stale or nearest)
-            )
+        elif stale := upstream.union([group.stale for group in groups], urn):
+            found[urn] = Attribution(Basis.STOPPED_FIRST, None, stale)
+        elif nearest := upstream.union([group.urns for group in groups], urn):
+            found[urn] = Attribution(Basis.FRESH_PARENTS, None, nearest)
         else:
             found[urn] = Attribution(Basis.UNMEASURED_PARENTS if has_lineage else Basis.NO_LINEAGE)
     return _traced_to_roots(found, measured)
 
 
-def _nearest_measured(
-    start: str, measured: Mapping[str, Verdict], upstream_of: Callable[[str], Iterable[str]]
-) -> tuple[list[str], bool]:
-    """The first measured table on each path upstream, and whether there is any path at all."""
-    seen, pending = {start}, [start]
-    nearest: list[str] = []
-    while pending:
-        for parent in upstream_of(pending.pop()):
-            if parent not in seen:
-                seen.add(parent)
-                (nearest if parent in measured else pending).append(parent)
-    return sorted(nearest), len(seen) > 1
-
-
-def _explains(parent: Verdict, parent_promise: Promise, child: Verdict, child_promise: Promise) -> bool:
-    """Not if the child had already fallen a whole promise behind while its parent was still being loaded."""
-    if child.reason is Reason.EMPTIED:
-        # A late source does not delete rows.
-        return parent.reason is Reason.EMPTIED
-    child_time = child.newest or child.at_most
-    if parent.newest is None or child_time is None:
-        return True
-    return child_time >= min(child_promise.needs(parent.newest), parent_promise.needs(parent.newest))
+def with_known_roots(
+    found: Mapping[str, Attribution], known: Mapping[str, str], verdicts: Mapping[str, Verdict]
+) -> dict[str, Attribution]:
+    """For a census that cannot be trusted: a stale table stays the echo that it was, unless its root has recovered."""
+    recovered = {urn for urn, verdict in verdicts.items() if verdict.state is State.FRESH}
+    kept = {urn: root for urn, root in known.items() if urn in found and root not in recovered}
+    roots = {urn: kept.get(urn) or kept.get(own.root or "") for urn, own in found.items()}
+    return {
+        urn: Attribution(Basis.ECHO, root, (root,)) if (root := roots[urn]) and root not in (urn, own.root) else own
+        for urn, own in found.items()
+    }
 
 
 def _gap(parent: Verdict, child: Verdict) -> timedelta:

@@ -51,3 +51,17 @@ def find_roots(estate: Estate, columns: ColumnLineage, breaks: Mapping[str, Sequ
         root = min(list(path)[list(path).index(key) :])[0] if key in path else roots.get(key, key[0])
         roots.update(dict.fromkeys([*path, key], root))
     return roots
+
+
+def with_known_roots(roots: Mapping[Break, str], known: Mapping[str, str]) -> dict[Break, str]:
+    """For a census that cannot be trusted: a break stays the echo that it was."""
+    return {key: known.get(_text(key), root) for key, root in roots.items()}
+
+
+def echo_roots(roots: Mapping[Break, str]) -> dict[str, str]:
+    """In the form that `with_known_roots` takes."""
+    return {_text(key): root for key, root in roots.items() if root != key[0]}
+
+
+def _text(key: Break) -> str:
+    return " ".join(map(str, key))

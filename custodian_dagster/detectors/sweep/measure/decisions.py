@@ -64,6 +64,14 @@ class Decisions:
         tables = dict.fromkeys(estate.lineage.primary(urn) for urn in marked if urn in urns)
         return {table: approval for table in tables if (approval := self.approval(estate, table))}
 
+    def at_odds_with(self, estate: Estate) -> list[str]:
+        """The urns whose deprecation in the census is not as their latest decision would leave it."""
+        return [
+            urn
+            for urn, decision in self._latest.items()
+            if urn in estate.entities and (decision.choice is Choice.APPROVED) != bool(estate.entities[urn].deprecation)
+        ]
+
     def record(self, estate: Estate, decision: Decision) -> Record:
         """The table's record, with this decision added."""
         history = [*self._histories.get(decision.table, ()), decision]

@@ -32,6 +32,8 @@ class History:
     """People's standing decisions to keep a table, in words."""
     dbt_references: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The dbt nodes that the project's manifest says depend on it."""
+    lost_consumers: Mapping[str, datetime] = field(default_factory=dict)
+    """When each table that is still waiting was first seen without its last consumer."""
 
 
 @dataclass(slots=True)
@@ -160,6 +162,9 @@ class _Judge:
         declared = [node for member in group.members for node in self.history.dbt_references.get(member.urn, ())]
         if callers := sorted({*declared, *map(self.estate.name, self.consumers.dbt_callers(group.members))}):
             yield "dbt_reference", f"dbt refers to it in {some_of(callers)}."
+        if lost_at := latest(*map(self.history.lost_consumers.get, group.tables)):
+            until = day(lost_at + self.policy.lost_consumer_for)
+            yield "lost_consumer", f"It lost its last consumer on {day(lost_at)}, and waits until {until}."
         created_at = latest(*(member.created_at for member in group.members))
         if created_at and self.as_of - created_at <= self.policy.new_for:
             yield "too_new", f"Created on {day(created_at)}."

@@ -65,6 +65,8 @@ def verdict(subject: Subject) -> str:
 def cautions(subject: Subject) -> Iterator[Caution]:
     if gaps := subject.estate.coverage.gaps:
         text = f"Nothing is staged, and what was not read may hide more. {some_of(gaps, 1).rstrip('.')}."
+        if subject.estate.coverage.losses:
+            text = " ".join(f"{gap.rstrip('.')}." for gap in gaps[:6])
         yield Caution(Tone.CRITICAL, "The census is partial.", text, "coverage")
     if failed := len(subject.receipts.having(Outcome.FAILED)):
         title = f"{counted(failed, 'write')} did not reach the catalogue."
