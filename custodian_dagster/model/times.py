@@ -1,6 +1,7 @@
 """Times as DataHub stores them and as people type them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from custodian_dagster.model.errors import UsageError
 
@@ -31,6 +32,10 @@ def latest(*times: datetime | None) -> datetime | None:
 
 def day(time: datetime) -> str:
     return time.astimezone(UTC).date().isoformat()
+
+
+def day_start(day: date, timezone: str) -> datetime:
+    return datetime.combine(day, datetime.min.time(), ZoneInfo(timezone)).astimezone(UTC)
 
 
 def parse_time(text: str, what: str) -> datetime:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from custodian_dagster.model.days_off import Holidays
 from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup, TimeZoneName, check_cron
 
 _UNITS = {
@@ -34,22 +35,6 @@ def _as_cron(due: object, weekdays: object) -> str:
     return check_cron(f"{int(time[2])} {int(time[1])} * * {days}")
 
 
-def _holiday_list(given: object) -> object:
-    return [str(item) for item in (given if isinstance(given, list | tuple) else [given])]
-
-
-def _check_holiday(entry: str) -> str:
-    if entry[:1].isdigit():
-        try:
-            return date.fromisoformat(entry).isoformat()
-        except ValueError:
-            raise ValueError(f"{entry!r} is not a date. Write it as 2026-04-03") from None
-    from custodian_dagster.detectors.freshness.model.promises import holiday_calendar
-
-    holiday_calendar(entry.upper())
-    return entry.upper()
-
-
 class FreshnessRule(SettingsGroup):
     """A promise about some tables, and the clock that it is measured by. Every selector given must fit."""
 
@@ -70,7 +55,7 @@ class FreshnessRule(SettingsGroup):
     """A deadline for new data: a cron schedule, or a time of day."""
     weekdays: Names = ()
     """The days on which a `due` time of day holds, such as `mon-fri`."""
-    holidays: Annotated[tuple[str, ...], BeforeValidator(_holiday_list, json_schema_input_type=str | list[str])] = ()
+    holidays: Holidays = ()
     """Days with no deadline: a country (`DE`), a region (`DE-BY`), an exchange (`NYSE`) or dates."""
     within: Duration | None = None
     """How long before a deadline the newest row may be dated and still meet it."""
@@ -121,11 +106,6 @@ class FreshnessRule(SettingsGroup):
     @classmethod
     def _unit_name(cls, given: object) -> object:
         return _UNITS.get(str(given).strip().lower(), given)
-
-    @field_validator("holidays")
-    @classmethod
-    def _known_holidays(cls, given: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(_check_holiday(entry.strip()) for entry in given)
 
     @field_validator("format")
     @classmethod

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from custodian_dagster.detectors.drift.measure.periods import Periods, check_empty_day, day_start, periods_of
+from custodian_dagster.detectors.drift.measure.periods import Periods, check_empty_day, periods_of
+from custodian_dagster.model.times import day_start
 from custodian_dagster.detectors.drift.measure.sources import Relation, Source, open_source
-from custodian_dagster.detectors.drift.measure.sql import cleaned, fill
+from custodian_dagster.detectors.drift.measure.sql import cleaned
+from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.detectors.drift.measure.tallies import (
     count_categories,
     count_known_categories,

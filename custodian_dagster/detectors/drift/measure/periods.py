@@ -10,7 +10,8 @@ from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.queries import parse_condition
 from custodian_dagster.detectors.drift.measure.sources import Relation
-from custodian_dagster.detectors.drift.measure.sql import fenced, fill, search
+from custodian_dagster.warehouse.sql_parts import fenced, fill, search
+from custodian_dagster.model.times import day_start
 from custodian_dagster.detectors.drift.model.baselines import spans
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.detectors.drift.settings import DriftRule
@@ -26,10 +27,6 @@ _FORMAT_HINT = "Give the rule a `format`, such as %d/%m/%Y %H:%M, or a `unit`"
 _UNIT_HINT = (
     "Give the rule a `unit` for epoch times. A spreadsheet's day numbers, such as 46090, must be saved as dates"
 )
-
-
-def day_start(day: date, timezone: str) -> datetime:
-    return datetime.combine(day, time.min, ZoneInfo(timezone)).astimezone(UTC)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
-from custodian_dagster.detectors.drift.measure.sql import fill
+from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.warehouse.connection import Warehouse

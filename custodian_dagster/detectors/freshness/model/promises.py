@@ -10,23 +10,10 @@ from zoneinfo import ZoneInfo
 import msgspec
 from cronsim import CronSim
 
+from custodian_dagster.model.days_off import is_holiday
+
 _LATE_DELIVERY = timedelta(hours=12)
 _DAY_NAMES = {"*": "every day", "1-5": "on weekdays", "mon-fri": "on weekdays"}
-
-
-@cache
-def holiday_calendar(code: str) -> Container[date]:
-    """The days off of a country (`DE`), a region (`DE-BY`) or an exchange (`NYSE`)."""
-    import holidays
-
-    country, _, region = code.replace("_", "-").partition("-")
-    try:
-        # The library serves an exchange's calendar under the same call.
-        return holidays.country_holidays(country, subdiv=region or None)
-    except (NotImplementedError, TypeError):
-        raise ValueError(
-            f"unknown holiday calendar {code!r}. Use a country (DE), a region (DE-BY), an exchange (NYSE) or dates"
-        ) from None
 
 
 def span(length: timedelta) -> str:
@@ -106,14 +93,8 @@ class Deadline(msgspec.Struct, frozen=True, tag=True):
         if reverse and start.microsecond:
             start += timedelta(seconds=1)
         for deadline in CronSim(self.cron, start.astimezone(ZoneInfo(self.timezone)), reverse=reverse):
-            if not self._is_holiday(deadline.date()):
+            if not is_holiday(deadline.date(), self.holidays):
                 yield deadline.astimezone(UTC)
-
-    def _is_holiday(self, day: date) -> bool:
-        return any(
-            entry == day.isoformat() if entry[0].isdigit() else day in holiday_calendar(entry)
-            for entry in self.holidays
-        )
 
 
 Promise = MaxAge | Deadline

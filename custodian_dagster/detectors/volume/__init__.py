@@ -1,0 +1,1 @@
+"""Whether each day brought the rows that it should have."""

@@ -1,0 +1,1 @@
+"""All that the volume detector reads."""

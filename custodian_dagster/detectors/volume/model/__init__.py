@@ -1,0 +1,1 @@
+"""The values that the volume detector passes around."""
