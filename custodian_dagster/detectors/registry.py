@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 DETECTORS = (
     "sweep",
     "freshness",
+    "volume",
     "schema",
     "drift",
     "metrics",

@@ -10,6 +10,7 @@ from custodian_dagster.detectors.drift.settings import DriftOptions, DriftRule
 from custodian_dagster.detectors.freshness.settings import FreshnessOptions, FreshnessRule
 from custodian_dagster.detectors.schema.settings import SchemaOptions
 from custodian_dagster.detectors.sweep.settings import SweepSettings
+from custodian_dagster.detectors.volume.settings import VolumeOptions, VolumeRule
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.settings_base import (
     FilePath,
@@ -77,6 +78,8 @@ class Settings(SettingsGroup):
     warehouses: tuple[WarehouseSettings, ...] = ()
     freshness: tuple[FreshnessRule, ...] = ()
     freshness_options: FreshnessOptions = FreshnessOptions()
+    volume: tuple[VolumeRule, ...] = ()
+    volume_options: VolumeOptions = VolumeOptions()
     schema_options: SchemaOptions = SchemaOptions()
     drift: tuple[DriftRule, ...] = ()
     drift_options: DriftOptions = DriftOptions()

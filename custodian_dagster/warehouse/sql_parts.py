@@ -37,5 +37,3 @@ def search(value: exp.Expr, limits: Sequence[exp.Expr], below: type[exp.Binary],
         true=search(value, limits[:middle], below, first),
     )
     return exp.Case(ifs=[lower], default=search(value, limits[middle + 1 :], below, first + middle + 1))
-
-

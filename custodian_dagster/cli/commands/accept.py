@@ -19,13 +19,14 @@ def accept(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="An urn, or any unambiguous name.")],
     schema: Annotated[bool, typer.Option("--schema", help="Only its schema breaks.")] = False,
     drift: Annotated[bool, typer.Option("--drift", help="Only its drift.")] = False,
+    volume: Annotated[bool, typer.Option("--volume", help="Only its new number of rows.")] = False,
     metric: Annotated[str, typer.Option(metavar="NAME", help="Its difference from this metric's definition.")] = "",
     columns: Annotated[list[str] | None, typer.Option("--column", help="Only this column. May be repeated.")] = None,
     since: Annotated[str, typer.Option(metavar="DATE", help="Start the drift baseline on this day.")] = "",
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.", show_default="your login")] = None,
     why: Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the record.")] = "",
 ) -> None:
-    """Take a schema break, a drift or a metric's difference as intended. Always writes."""
+    """Take a schema break, a drift, a volume or a metric's difference as intended. Always writes."""
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()
@@ -36,7 +37,7 @@ def accept(
     from custodian_dagster.defs.extensions.accept import OP, accept_job
 
     request = {"table": table, "by": _login() if by is None else by, "why": why, "columns": split(columns)}
-    kinds = {"only_schema": schema, "only_drift": drift, "metric": metric, "since": since}
+    kinds = {"only_schema": schema, "only_drift": drift, "only_volume": volume, "metric": metric, "since": since}
     result = execute(settings, accept_job, ops={OP: request | kinds})
     if error := failure_of(result):
         raise error

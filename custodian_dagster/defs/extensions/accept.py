@@ -24,6 +24,7 @@ class AcceptConfig(dg.Config):
     why: str = ""
     only_schema: bool = Field(default=False, description="Accept schema breaks, and leave drift.")
     only_drift: bool = Field(default=False, description="Accept drift, and leave schema breaks.")
+    only_volume: bool = Field(default=False, description="Accept a new number of rows, and leave the rest.")
     metric: str = Field(default="", description="Accept the table's difference from this metric instead.")
     columns: list[str] = Field(default=[], description="Only these columns.")
     since: str = Field(default="", description="The first day of the new distribution, such as 2026-03-09.")
@@ -42,7 +43,8 @@ def accept_as_intended(context: dg.OpExecutionContext, config: AcceptConfig) -> 
     steward = context.resources.custodian
     with clear_failures():
         kinds = config.only_schema, config.only_drift, config.metric
-        request = Acceptance(config.table, config.by, config.why, *kinds, config.columns, _day(config.since))
+        only = ["volume"] if config.only_volume else []
+        request = Acceptance(config.table, config.by, config.why, *kinds, config.columns, _day(config.since), only)
         accepted = accept(request, steward.run(context), steward.catalog)
         if failures := failed_writes(accepted.receipts):
             listed = "".join(f"\n  {line}" for line in failures[:10])

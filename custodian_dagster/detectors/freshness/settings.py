@@ -1,10 +1,10 @@
 """The items of `freshness:`, and `freshness_options:`."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from custodian_dagster.model.days_off import Holidays
 from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup, TimeZoneName, check_cron

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from custodian_dagster.detection.keys import tested_keys
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
-from custodian_dagster.detection.keys import tested_keys
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.metrics.discovery.declared import Unresolved

@@ -11,10 +11,8 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.periods import Periods, check_empty_day, periods_of
-from custodian_dagster.model.times import day_start
 from custodian_dagster.detectors.drift.measure.sources import Relation, Source, open_source
 from custodian_dagster.detectors.drift.measure.sql import cleaned
-from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.detectors.drift.measure.tallies import (
     count_categories,
     count_known_categories,
@@ -29,7 +27,9 @@ from custodian_dagster.detectors.drift.model.verdicts import FeatureKind, NotMea
 from custodian_dagster.detectors.drift.settings import DriftRule
 from custodian_dagster.model.column_patterns import column_fits
 from custodian_dagster.model.errors import CustodianError
+from custodian_dagster.model.times import day_start
 from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
+from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.warehouse.tables import Column, ColumnKind
 
 _COLUMNS_PER_QUERY = 25

@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.queries import parse_condition
 from custodian_dagster.detectors.drift.measure.sources import Relation
-from custodian_dagster.warehouse.sql_parts import fenced, fill, search
-from custodian_dagster.model.times import day_start
 from custodian_dagster.detectors.drift.model.baselines import spans
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.detectors.drift.settings import DriftRule
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.time_spec import TimeSpec
+from custodian_dagster.model.times import day_start
+from custodian_dagster.warehouse.sql_parts import fenced, fill, search
 from custodian_dagster.warehouse.tables import Column
 from custodian_dagster.warehouse.time_columns import Lane, not_before, time_lanes
 from custodian_dagster.warehouse.time_values import read_time

@@ -9,10 +9,10 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
-from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.warehouse.connection import Warehouse
+from custodian_dagster.warehouse.sql_parts import fill
 from custodian_dagster.warehouse.tables import Column, ColumnKind, column_kind
 
 _TYPE_FUNCTIONS = {"postgres": "PG_TYPEOF", "trino": "TYPEOF", "databricks": "TYPEOF", "bigquery": "TYPEOF"}

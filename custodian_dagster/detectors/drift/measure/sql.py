@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import accumulate
 
-import sqlglot
 from sqlglot import exp
 
 from custodian_dagster.detectors.drift.model.counts import MIN_LABEL_ROWS, PERCENTILES, TOP_CATEGORIES

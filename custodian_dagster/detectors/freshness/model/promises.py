@@ -1,9 +1,8 @@
 """What a table's owner has promised about its data: a greatest age, or a deadline."""
 
 import re
-from collections.abc import Container, Iterator
-from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
+from collections.abc import Iterator
+from datetime import UTC, datetime, time, timedelta
 from itertools import islice
 from zoneinfo import ZoneInfo
 

@@ -160,7 +160,9 @@ def _with_segments(warehouse: Warehouse, scan: Scan, column: str, counts: Counts
     except (QueryFailed, NoSuchColumn) as error:
         return replace(counts, gaps=(*counts.gaps, f"the segments of {column} were not counted: {error}"))
     name = scan.column(column).name
-    found = {f"{name}={one_line(str(label))}": tuple(days[:-1]) for label, days in by_label.items() if label is not None}
+    found = {
+        f"{name}={one_line(str(label))}": tuple(days[:-1]) for label, days in by_label.items() if label is not None
+    }
     return replace(counts, segments={**counts.segments, **dict(sorted(found.items()))})
 
 

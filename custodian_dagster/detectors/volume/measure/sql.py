@@ -76,7 +76,9 @@ class Scan:
             return column
         if self.dialect == "bigquery" and (kind := _BIGQUERY_PSEUDO_COLUMNS.get(name.upper())):
             return Column(name.upper(), kind.value, kind)
-        raise NoSuchColumn(f"{self.table} has no column {name}; it has {some_of([c.name for c in self.table.columns], 12)}")
+        raise NoSuchColumn(
+            f"{self.table} has no column {name}; it has {some_of([c.name for c in self.table.columns], 12)}"
+        )
 
     def rows(self, number: int, label: exp.Expr | None = None) -> exp.Select:
         """`part`, then the times `t0`, `t1`… and any `label`."""
@@ -96,7 +98,11 @@ class Scan:
         names = [exp.column(cell.alias) for cell in inner.expressions]
         inner.select(exp.alias_(nth, "nth", copy=False), copy=False)
         inner.where(*(column.is_(exp.null()).not_(copy=False) for column in key), copy=False)
-        return exp.select(*names, copy=False).from_(inner.subquery("keyed", copy=False), copy=False).where(fill("nth > 1"), copy=False)
+        return (
+            exp.select(*names, copy=False)
+            .from_(inner.subquery("keyed", copy=False), copy=False)
+            .where(fill("nth > 1"), copy=False)
+        )
 
     def segments(self, name: str) -> exp.Select:
         label = fill("SUBSTRING(CAST(:x AS TEXT), 1, :length)", x=self.column(name).expression(), length=_LONGEST_LABEL)
@@ -108,7 +114,9 @@ class Scan:
             return []
         start = day_start(self.first, self.query.timezone)
         if self.time.kind.is_time and self.dialect != "sqlite":
-            bounds: list[exp.Expr | None] = [exp.GTE(this=self.time.expression(), expression=self.lanes[0].bound(start))]
+            bounds: list[exp.Expr | None] = [
+                exp.GTE(this=self.time.expression(), expression=self.lanes[0].bound(start))
+            ]
         else:
             bounds = [not_before(self.time, self.spec, self.dialect, start)]
         if self.query.partition_column and (other := self.column(self.query.partition_column)) != self.time:
@@ -146,7 +154,11 @@ def counting(scan: Scan, selects: Sequence[exp.Select]) -> exp.Select:
     placed = exp.select(*groups, *times, exp.alias_(day, "place", copy=False), copy=False)
     placed.from_(union.subquery("parts", copy=False), copy=False)
     cells = ["part", "label" if has_label else "0", "place", "COUNT(*)", *(f"MAX({time})" for time in times)]
-    return exp.select(*cells).from_(placed.subquery("placed", copy=False), copy=False).group_by(*groups, "place", copy=False)
+    return (
+        exp.select(*cells)
+        .from_(placed.subquery("placed", copy=False), copy=False)
+        .group_by(*groups, "place", copy=False)
+    )
 
 
 def _under_casts(text: str, dialect: str) -> str:

@@ -7,6 +7,8 @@ from datetime import date, datetime
 from custodian_dagster.detectors.volume.model.counts import Counts
 from custodian_dagster.detectors.volume.model.verdicts import Band, Fault, Point, VolumeState
 
+RECORD = "volume_baseline"
+
 
 @dataclass(frozen=True, slots=True)
 class Episode:
@@ -50,8 +52,8 @@ class Memory:
     """The first day that was passed over because its load was not due."""
     totals: Mapping[date, int] = field(default_factory=dict)
     recorded: Baseline = Baseline()
-    trial: Baseline = Baseline()
-    """What dry runs have made of `recorded`. It counts only for them, and only while that record stands."""
+    unwritten: Baseline = Baseline()
+    """What the run made of `recorded`. It counts while that record stands, as after a dry run or a failed write."""
 
 
 @dataclass(frozen=True, slots=True)

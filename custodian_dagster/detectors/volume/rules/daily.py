@@ -105,7 +105,9 @@ def _judged(days: Days, day: date, baseline: Baseline, memory: Memory) -> Review
         detail = f"no row has a time in the last {HISTORY_DAYS} days that can be read"
         return Review(VolumeState.UNMEASURED, day, baseline, "no_rows", detail)
     known = counted(max(0, counts.position(day) - days.forecast.start), "day")
-    return Review(VolumeState.LEARNING, day, baseline, "short_history", f"{known} of history, of the {LEARNING_DAYS} needed")
+    return Review(
+        VolumeState.LEARNING, day, baseline, "short_history", f"{known} of history, of the {LEARNING_DAYS} needed"
+    )
 
 
 def _anomalous(fault: Fault, baseline: Baseline) -> Review:

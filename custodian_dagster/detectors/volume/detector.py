@@ -1,0 +1,137 @@
+"""Volume from end to end: plan what to count, count it, and judge the counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.shards import Sharding, shard_failure
+from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
+from custodian_dagster.detectors.volume import view
+from custodian_dagster.detectors.volume.acceptance import accept_volume
+from custodian_dagster.detectors.volume.findings import NAME, Ruling
+from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
+from custodian_dagster.detectors.volume.measure.monitors import Monitors, read_monitors, with_known_keys
+from custodian_dagster.detectors.volume.model.counts import Counts, Uncounted
+from custodian_dagster.detectors.volume.model.monitors import Monitor
+from custodian_dagster.detectors.volume.model.verdicts import VolumeResult
+from custodian_dagster.detectors.volume.review import Reviewer
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.labels import Owned
+from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
+
+# A run that counts nothing never loads sqlglot or a driver.
+if TYPE_CHECKING:
+    from custodian_dagster.detectors.volume.measure.counting import VolumeShard
+
+Outcomes = Mapping[str, Counts | Uncounted]
+
+
+@dataclass(frozen=True)
+class VolumePlan:
+    """All that is settled before any row is counted."""
+
+    scope: frozenset[str]
+    monitors: Monitors
+    """Of the tables in scope, and of those that may be their roots or their echoes."""
+    unlocated: Mapping[str, Uncounted]
+    shards: "tuple[VolumeShard, ...]"
+
+
+def _plan(estate: Estate, run: Run) -> VolumePlan:
+    scope, monitors = run.in_scope(estate), read_monitors(estate, run.settings)
+    tables = monitors.by_table
+    if tables and len(scope) < len(estate.datasets):
+        lineage = estate.lineage
+        related = {*map(lineage.primary, scope), *lineage.upstream(*scope), *lineage.downstream(*scope)}
+        tables = {urn: monitor for urn, monitor in tables.items() if urn in related}
+    tables = with_known_keys(tables, estate, run.catalog)
+    # A rule that fits no table is in no scope.
+    monitors = replace(monitors, by_table=tables, unmatched=[] if run.scope else monitors.unmatched)
+    return VolumePlan(scope, monitors, *(_plan_queries(tables, estate, run) if tables else ({}, ())))
+
+
+def _plan_queries(
+    monitors: Mapping[str, Monitor], estate: Estate, run: Run
+) -> "tuple[dict[str, Uncounted], tuple[VolumeShard, ...]]":
+    from custodian_dagster.detectors.volume.measure.counting import Probe, plan_shards
+    from custodian_dagster.warehouse.locate import Located, Problem, locate_tables
+
+    probes, unlocated = [], {}
+    for urn, place in locate_tables(
+        [estate.entities[urn] for urn in monitors], estate, run.settings.warehouses
+    ).items():
+        if isinstance(place, Located):
+            probes.append((place.warehouse, Probe(urn, place.table, monitors[urn].query)))
+        else:
+            down = place.warehouse.label if place.warehouse and place.problem is Problem.WAREHOUSE_DOWN else ""
+            unlocated[urn] = Uncounted(place.problem.value, place.detail, down)
+    return unlocated, tuple(plan_shards(probes, run.as_of))
+
+
+def _count(shard: "VolumeShard") -> Outcomes:
+    from custodian_dagster.detectors.volume.measure.counting import count_shard
+
+    return count_shard(shard)
+
+
+def _lost_warehouse(outcomes: Outcomes) -> bool:
+    return any(isinstance(each, Uncounted) and each.reason == Reason.WAREHOUSE_DOWN for each in outcomes.values())
+
+
+def _give_up(shard: "VolumeShard", why: str) -> Outcomes:
+    label = shard.warehouse.label
+    return {probe.key: Uncounted(Reason.SHARD_FAILED.value, shard_failure(label, why), label) for probe in shard.probes}
+
+
+def _conclude(plan: VolumePlan, by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> Detected[VolumeResult]:
+    monitors, memory = plan.monitors, VolumeMemory(run, write=run.write)
+    outcomes = {urn: outcome for each in (plan.unlocated, *by_shard) for urn, outcome in each.items()}
+    reviewer = Reviewer(run, memory)
+    ruling = Ruling(estate, reviewer.cases(monitors.by_table, outcomes, estate), plan.scope)
+    unwatched = (memory.tables & plan.scope) - monitors.by_table.keys() if monitors.are_all else set()
+    freshness = run.earlier.get("freshness")
+    told = [
+        why.rstrip(".")
+        for finding in (freshness.judgement.findings if freshness else ())
+        if finding.evidence in OUTAGES and (why := dict(finding.facts).get("Why"))
+    ]
+    result = VolumeResult(
+        ruling.rows(monitors.unmatched, run.as_of.date() - timedelta(days=1)),
+        ruling.judgement(run.as_of, memory.records, sorted(unwatched), monitors.unmatched, told),
+    )
+    return Detected(result, memory.to_keep(reviewer.seen))
+
+
+detect_volume: "Sharding[VolumePlan, VolumeShard, Outcomes, Detected[VolumeResult]]" = Sharding(
+    activity="Counting rows",
+    plan=_plan,
+    shards=lambda plan: plan.shards,
+    warehouse=lambda shard: shard.warehouse,
+    read=_count,
+    was_cut_off=_lost_warehouse,
+    give_up=_give_up,
+    conclude=_conclude,
+    threads=SHARDS_AT_ONCE,
+)
+
+
+DETECTOR: Detector[VolumeResult] = Detector(
+    name=NAME,
+    title="Volume",
+    asset="volume_measurements",
+    description="One row for each counted table: the rows of its last complete day beside those expected.",
+    result=VolumeResult,
+    detect=detect_volume,
+    view=view.sections,
+    json=view.as_json,
+    check=Check("volume_expected", "Each table has its usual rows, with no key repeated.", view.failures),
+    after=("freshness",),
+    kinds=("python", "sql"),
+    reads_manifest=True,
+    owns=Owned(assertions=True),
+    accept=accept_volume,
+    clues=lambda result: Clues(result.judgement.findings),
+)

@@ -1,0 +1,51 @@
+"""What earlier runs left: baselines in the catalogue, and the last counts in the local state."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.volume.model.baselines import RECORD, Baseline, Memory
+
+_WRITTEN, _DRY = "volume/last_counted", "volume/last_counted_dry"
+
+
+class VolumeMemory:
+    """Dry runs remember apart, so that what one has seen is still news to the next run that writes."""
+
+    def __init__(self, run: Run, *, write: bool) -> None:
+        self._as_of, self._key = run.as_of, _WRITTEN if write else _DRY
+        self.records = {urn: msgspec.convert(data, Baseline) for urn, data in run.records.all(RECORD).items()}
+        written: dict[str, Memory] = run.state.read(_WRITTEN, dict[str, Memory]) or {}
+        dry: dict[str, Memory] = run.state.read(_DRY, dict[str, Memory]) or {}
+        self._own = written if write else dry
+        newer = {urn: each for urn, each in dry.items() if urn not in written or each.as_of >= written[urn].as_of}
+        self._last = dry | written if write else written | newer
+
+    @property
+    def tables(self) -> set[str]:
+        return {*self.records, *self._last}
+
+    def recall(self, urn: str, counted_by: str) -> Memory:
+        """Of a later run, only the totals, which cannot be counted again."""
+        last = self._last.get(urn)
+        if last is None or last.counted_by != counted_by:
+            return Memory(self._as_of, counted_by)
+        return last if last.as_of <= self._as_of else Memory(last.as_of, counted_by, totals=last.totals)
+
+    def recorded(self, urn: str) -> Baseline:
+        return self.records.get(urn, Baseline())
+
+    def baseline(self, urn: str) -> Baseline:
+        """The record, or what the last run made of it if that never reached the catalogue."""
+        last, recorded = self._last.get(urn), self.recorded(urn)
+        return last.unwritten if last and last.recorded == recorded and last.as_of <= self._as_of else recorded
+
+    def to_keep(self, seen: Mapping[str, Memory]) -> dict[str, object]:
+        fresh = {
+            urn: replace(memory, as_of=self._as_of, recorded=self.recorded(urn))
+            for urn, memory in seen.items()
+            if urn not in self._own or self._own[urn].as_of <= self._as_of
+        }
+        return {self._key: self._own | fresh} if fresh else {}
