@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from enum import Flag, auto
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -69,6 +70,23 @@ class Chart(NamedTuple):
     caption: str
 
 
+class Reading(NamedTuple):
+    day: date
+    value: int
+    band: tuple[float, float | None] | None
+    """The least and the most that were expected."""
+    is_marked: bool = False
+
+
+class Timeline(NamedTuple):
+    """A count from day to day, over the band in which it was expected."""
+
+    title: str
+    readings: Sequence[Reading]
+    unit: str
+    caption: str
+
+
 class Lineage(NamedTuple):
     """A root, its echoes and what they feed. Only the report has room for it."""
 
@@ -104,7 +122,7 @@ class Group:
         return first if len(self.blocks) == 1 and isinstance(first := self.blocks[0], Table) else None
 
 
-Block: TypeAlias = Table | Text | Facts | Code | Diff | Chart | Lineage | Group
+Block: TypeAlias = Table | Text | Facts | Code | Diff | Chart | Timeline | Lineage | Group
 
 
 def only(places: Place, *blocks: Block) -> Group:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from custodian_dagster.model.text import counted, markdown_code, markdown_text, one_line, shorten
-from custodian_dagster.render.blocks import Block, Chart, Code, Diff, Facts, Group, Place, Text, drawn
+from custodian_dagster.render.blocks import Block, Chart, Code, Diff, Facts, Group, Place, Text, Timeline, drawn
 from custodian_dagster.render.charts import chart_uri
 from custodian_dagster.render.links import Link
 from custodian_dagster.render.section import Section
@@ -72,7 +72,7 @@ def _contents(group: Group) -> Iterator[str]:
                 yield markdown_code("\n".join(parts), language)
             case Diff():
                 yield markdown_code("\n".join(shorten(line, _LONGEST_LINE) for line in block.lines()), "diff")
-            case Chart():
+            case Chart() | Timeline():
                 yield f"![{markdown_text(block.title)}]({chart_uri(block)})\n\n{markdown_text(block.caption)}"
     if group.noun and group.total > len(group.blocks):
         yield f"And {counted(group.total - len(group.blocks), f'more {group.noun}')}."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
-from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
+from custodian_dagster.detectors.freshness.model.verdicts import Reason
 from custodian_dagster.detectors.volume import view
 from custodian_dagster.detectors.volume.acceptance import accept_volume
 from custodian_dagster.detectors.volume.findings import NAME, Ruling
@@ -93,11 +93,7 @@ def _conclude(plan: VolumePlan, by_shard: Sequence[Outcomes], estate: Estate, ru
     ruling = Ruling(estate, reviewer.cases(monitors.by_table, outcomes, estate), plan.scope)
     unwatched = (memory.tables & plan.scope) - monitors.by_table.keys() if monitors.are_all else set()
     freshness = run.earlier.get("freshness")
-    told = [
-        why.rstrip(".")
-        for finding in (freshness.judgement.findings if freshness else ())
-        if finding.evidence in OUTAGES and (why := dict(finding.facts).get("Why"))
-    ]
+    told = [finding.obstacle for finding in (freshness.judgement.findings if freshness else ())]
     result = VolumeResult(
         ruling.rows(monitors.unmatched, run.as_of.date() - timedelta(days=1)),
         ruling.judgement(run.as_of, memory.records, sorted(unwatched), monitors.unmatched, told),

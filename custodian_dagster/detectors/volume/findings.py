@@ -241,6 +241,7 @@ class Ruling:
             incident_type="VOLUME",
             impacted=tuple(models),
             evidence=f"{fault.anomaly} {episode.since}",
+            gist=facts["Measured"] or "",
         )
 
     def _blind_spots(self, unmatched: Sequence[str]) -> list[Finding]:
@@ -283,6 +284,7 @@ class Ruling:
                 facts=(("Why", rows[0].detail),),
                 next_step="Run `custodian health` once the warehouse is back.",
                 evidence=rows[0].reason or "",
+                obstacle=rows[0].detail.rstrip("."),
             )
             for warehouse, rows in struck.items()
         ]

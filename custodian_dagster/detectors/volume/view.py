@@ -57,7 +57,14 @@ def sections(result: VolumeResult, subject: Subject) -> list[Section]:
         ),
         shares(counts, _TONES),
         [
-            first_of(_MOST_CHARTS, "anomaly", roots, _chart, key="daily rows", places=~Place.TERMINAL),
+            first_of(
+                _MOST_CHARTS,
+                "anomalous table",
+                [row for row in roots if row.history],
+                _chart,
+                key="daily rows",
+                places=~Place.TERMINAL,
+            ),
             Group("Counted tables", "The last complete day of each.", [counted_tables], places=~Place.TERMINAL),
             only(Place.TERMINAL, table(_HEADER, notable, cells)),
         ],

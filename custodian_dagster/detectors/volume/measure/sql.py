@@ -132,7 +132,8 @@ class Scan:
             time = exp.column(f"t{slot}")
             within = exp.Between(this=time.copy(), low=lane.bound(starts[0]), high=lane.bound(self.as_of))
             branches.append(exp.If(this=within, true=search(time, [lane.bound(start) for start in starts[1:]], exp.LT)))
-        return exp.Case(ifs=branches)
+        # Written out once: copying so large a tree into each query costs more than running it.
+        return exp.Var(this=exp.Case(ifs=branches).sql(self.dialect, copy=False))
 
 
 def counting(scan: Scan, selects: Sequence[exp.Select]) -> exp.Select:
