@@ -31,7 +31,8 @@ class Shop:
     def __init__(self, site, engine="sqlite", days=40):
         self.site, self.warehouse = site, ScratchWarehouse(engine, site.folder)
         history = [row for back in range(days, 1, -1) for row in orders_of(TODAY - timedelta(days=back))]
-        self.warehouse.create("orders", {"id": "BIGINT", "store": "VARCHAR(20)", "ordered_at": "TIMESTAMP"}, history)
+        self.warehouse.create("orders", {"id": "BIGINT", "store": "VARCHAR(20)", "ordered_at": "TIMESTAMP"})
+        self.insert(history)
         self.orders = self.list("orders")
         self.configure(volume=[{"match": "orders", "time_column": "ordered_at", "key": "id", "by": "store"}])
 
@@ -51,7 +52,11 @@ class Shop:
 
     def load(self, days_after=0, rows=None, keep=lambda row: True):
         """The orders of the day that a run so many days after NOW judges."""
-        self.warehouse.insert("orders", list(filter(keep, orders_of(YESTERDAY + timedelta(days=days_after), rows))))
+        self.insert(filter(keep, orders_of(YESTERDAY + timedelta(days=days_after), rows)))
+
+    def insert(self, rows):
+        if values := ", ".join(f"({id}, '{store}', '{at}')" for id, store, at in rows):
+            self.warehouse.execute(f"INSERT INTO orders VALUES {values}")
 
     def delete(self, first, last=None):
         """Days are counted as in `load`."""

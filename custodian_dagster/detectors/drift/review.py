@@ -20,6 +20,7 @@ from custodian_dagster.detectors.drift.rules.judging import judge_drift
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
 from custodian_dagster.detectors.drift.settings import DriftRule
 
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SHARED_FIELDS = {field.name for field in fields(ColumnVerdict)} & {field.name for field in fields(DriftRow)}
 
 
@@ -47,7 +48,7 @@ def review(task: Task, counted: ShardCounts, baselines: Mapping[str, ColumnBasel
     rows = []
     for name, choice in choices.items():
         verdict = verdicts.get(name) or _unmeasured(name, counted.problem or counted.column_problems[name])
-        reference = _reference_name(monitor.rule, choice)
+        reference = _reference_name(monitor.rule, choice) + _on(verdict.weekdays)
         baseline = advance(
             following.get(name, ColumnBaseline()), verdict, choice, task.day, monitor.rule.reference_days, reference
         )
@@ -70,6 +71,10 @@ def review(task: Task, counted: ShardCounts, baselines: Mapping[str, ColumnBasel
 
 def _unmeasured(column: str, problem: NotMeasurable) -> ColumnVerdict:
     return ColumnVerdict(column, DriftState.UNMEASURED, problem.reason, problem.detail)
+
+
+def _on(weekdays: tuple[int, ...]) -> str:
+    return f", on {' '.join(_WEEKDAYS[each] for each in weekdays)}" if weekdays else ""
 
 
 def _reference_name(rule: DriftRule, choice: ReferenceChoice) -> str:

@@ -111,6 +111,8 @@ class ColumnVerdict:
     current_rows: int | None = None
     history_days: int | None = None
     bars: tuple[Bar, ...] = ()
+    weekdays: tuple[int, ...] = ()
+    """Those that its reference was limited to, Monday being 0. Empty if it has no weekly pattern."""
 
     @property
     def alarms(self) -> tuple[CheckResult, ...]:

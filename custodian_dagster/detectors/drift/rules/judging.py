@@ -21,6 +21,7 @@ from custodian_dagster.detectors.drift.model.verdicts import (
 from custodian_dagster.detectors.drift.rules import evidence as drift_evidence
 from custodian_dagster.detectors.drift.rules.checks import Comparison, Measurement, measure
 from custodian_dagster.detectors.drift.rules.statistics import holm_cutoff, ks_test, psi, quantile_starts
+from custodian_dagster.detectors.drift.rules.weekdays import history_on, like_weekdays
 from custodian_dagster.detectors.drift.settings import MIN_HISTORY_DAYS, DriftOptions
 from custodian_dagster.model.text import counted
 
@@ -33,8 +34,12 @@ def judge_drift(
     columns: Sequence[ColumnCounts], options: DriftOptions, *, fixed_reference: frozenset[str] = frozenset()
 ) -> list[ColumnVerdict]:
     """One verdict for each of a table's columns. Those in `fixed_reference` have no more history to wait for."""
-    pairs = [Comparison.of(counts, _own_history(counts.history), options) for counts in columns]
-    verdicts = [_with_statistics(pair) for pair in pairs]
+    alike = [like_weekdays(counts, options) for counts in columns]
+    pairs = [
+        Comparison.of(counts, _own_history(history_on(counts, weekdays)), options)
+        for counts, weekdays in zip(columns, alike, strict=True)
+    ]
+    verdicts = [replace(_with_statistics(pair), weekdays=weekdays) for pair, weekdays in zip(pairs, alike, strict=True)]
     obstacles = [
         _obstacle(pair, verdict, verdict.column in fixed_reference)
         for pair, verdict in zip(pairs, verdicts, strict=True)

@@ -1,14 +1,12 @@
 """Proposing freshness rules for the most depended-on tables that have none, as text for a person to review."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-import yaml
-
 from custodian_dagster.detection.names import NameIndex
-from custodian_dagster.detectors.freshness.measure.arrivals import arrivals
+from custodian_dagster.detection.proposing import comment, flow, pattern_for
+from custodian_dagster.detectors.freshness.measure.arrivals import arrived_rows
 from custodian_dagster.detectors.freshness.measure.newest_rows import Probe, measure_shards, plan_shards
 from custodian_dagster.detectors.freshness.measure.sql import Window
 from custodian_dagster.detectors.freshness.model.promises import span
@@ -16,22 +14,24 @@ from custodian_dagster.detectors.freshness.model.verdicts import ColumnClock, De
 from custodian_dagster.detectors.freshness.rules.declarations import Declared
 from custodian_dagster.detectors.freshness.rules.proposals import (
     Cadence,
-    cadence_of,
+    is_load_time,
     likely_time_columns,
     most_depended_on,
 )
+from custodian_dagster.detectors.freshness.rules.replay import Replay, quiet_cadence, with_room
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.text import counted, moment, one_line, some_of
+from custodian_dagster.model.text import counted, moment, some_of
 from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
 from custodian_dagster.warehouse.locate import Located, Unlocated, locate_tables
 from custodian_dagster.warehouse.opening import open_warehouse
+from custodian_dagster.warehouse.tables import Column
 
 _COLUMNS_TRIED = 3
 _HEADER = """\
 # Proposed by `custodian init`. A cadence seen in the data is not a promise: ask each table's owner.
-# A rule that is commented out lacks something that only a person can say. See docs/freshness.md.
+# A rule that is commented out lacks something that only a person can say. See docs/init.md.
 """
 _WAREHOUSES = """
 # Read-only access lets Custodian measure the data itself. Add yours, and run `custodian init` again.
@@ -53,6 +53,7 @@ class Proposal:
     promised: str | None = None
     """The promise that it already has. Then only its clock is proposed."""
     is_measured: bool = False
+    replay: Replay | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -67,6 +68,15 @@ class Proposal:
         if self.promised or self.cadence is None:
             return None
         return f"due {self.cadence.due}" if self.cadence.due else f"every {self.cadence.every}"
+
+    @property
+    def rule(self) -> dict[str, str]:
+        rule = {"match": self.match, "column": self.column or "?"}
+        if self.promised:
+            return rule
+        if self.cadence and self.cadence.due:
+            return rule | {"due": self.cadence.due}
+        return rule | {"every": (self.cadence and self.cadence.every) or "?"}
 
 
 def propose_rules(
@@ -92,7 +102,7 @@ def propose_rules(
     proposals = {
         urn: Proposal(
             urn,
-            _match(urn, estate, names),
+            pattern_for(urn, estate, names),
             dependants,
             _columns(urn, places[urn], estate),
             promised=_promised(declared.tables.get(urn)),
@@ -110,7 +120,18 @@ def propose_rules(
         urn: {column: found for column in proposal.columns if (found := outcomes.get(f"{urn} {column}"))}
         for urn, proposal in proposals.items()
     }
-    return [_with_evidence(proposal, places[urn], by_table[urn], as_of) for urn, proposal in proposals.items()]
+    measured = [_with_evidence(proposal, places[urn], by_table[urn], as_of) for urn, proposal in proposals.items()]
+    promised = {each.urn for each in measured if each.is_complete}
+    promised |= {urn for urn, found in declared.tables.items() if found.promise}
+    return [_after_its_sources(each, promised, estate) for each in measured]
+
+
+def _after_its_sources(proposal: Proposal, promised: set[str], estate: Estate) -> Proposal:
+    """A table that turned stale before the source that it waits for would be taken for the cause."""
+    is_guess = proposal.replay is not None and proposal.replay.assumes_nightly_load
+    if proposal.cadence and is_guess and not promised.isdisjoint(estate.lineage.upstream(proposal.urn)):
+        return replace(proposal, cadence=with_room(proposal.cadence))
+    return proposal
 
 
 def _promised(declaration: Declaration | None) -> str | None:
@@ -120,12 +141,6 @@ def _promised(declaration: Declaration | None) -> str | None:
 def _is_incomplete(declaration: Declaration | None) -> bool:
     """A declaration with neither a promise nor a clock is an exemption, or a promise that needs mending."""
     return declaration is None or (declaration.promise is None) != (declaration.clock is None)
-
-
-def _match(urn: str, estate: Estate, names: NameIndex) -> str:
-    """The name, unless as a pattern it would take in another table."""
-    name = estate.name(urn)
-    return name if {estate.lineage.primary(entity.urn) for entity in names.matching(name)} == {urn} else urn
 
 
 def _columns(urn: str, place: Located | Unlocated, estate: Estate) -> tuple[str, ...]:
@@ -140,29 +155,47 @@ def _with_evidence(
 ) -> Proposal:
     if isinstance(place, Unlocated):
         return replace(proposal, notes=(f"Not measured: {place.detail.rstrip('.')}.",))
-    for name, found in outcomes.items():
-        if not isinstance(found, Measurement) or found.newest is None or not (column := place.table.column(name)):
-            continue
-        notes = [f"Newest {found.day or moment(found.newest)}, {span(max(as_of - found.newest, timedelta(0)))} ago."]
-        notes += [f"{note[0].upper()}{note[1:]}." for note in found.notes]
-        if found.future_rows:
-            notes.append(f"{counted(found.future_rows, 'row')} dated later were left out: check the zone.")
-        try:
-            with open_warehouse(place.warehouse) as warehouse:
-                times = arrivals(warehouse, place.table, column, TimeSpec(), min(found.newest, as_of))
-        except (QueryFailed, WarehouseDown) as error:
-            times = []
-            notes.append(f"Its history could not be read: {str(error).rstrip('.')}.")
-        cadence = cadence_of(times, in_days=found.day is not None)
-        seen = f"Rows arrive {cadence.words}." if cadence else "Its rows show no cadence."
-        if cadence and not cadence.is_kept(found.newest, as_of):
-            seen = f"Rows arrived {cadence.words}, and have stopped: it would be stale now."
-        others = tuple(other for other in proposal.columns if other != name)
-        return replace(proposal, columns=(name, *others), cadence=cadence, notes=(seen, *notes), is_measured=True)
+    attempts = (
+        _by_column(proposal, place, column, found, as_of)
+        for name, found in outcomes.items()
+        if isinstance(found, Measurement) and found.newest and (column := place.table.column(name))
+    )
+    if first := next(attempts, None):
+        return first if first.is_complete else next((each for each in attempts if each.is_complete), first)
     why = next((found.detail for found in outcomes.values() if isinstance(found, Obstacle)), None)
     if any(isinstance(found, Measurement) and found.unreadable_rows for found in outcomes.values()):
         why = "its times need a `format`, such as %m/%d/%Y"
     return replace(proposal, notes=(f"Not measured: {(why or 'no column with a time was found').rstrip('.')}.",))
+
+
+def _by_column(proposal: Proposal, place: Located, column: Column, found: Measurement, as_of: datetime) -> Proposal:
+    assert found.newest is not None
+    others = tuple(other for other in proposal.columns if other != column.name)
+    proposal = replace(proposal, columns=(column.name, *others))
+    notes = [f"Newest {found.day or moment(found.newest)}, {span(max(as_of - found.newest, timedelta(0)))} ago."]
+    notes += [f"{note[0].upper()}{note[1:]}." for note in found.notes]
+    try:
+        with open_warehouse(place.warehouse) as warehouse:
+            rows = arrived_rows(warehouse, place.table, column, TimeSpec(), min(found.newest, as_of))
+    except (QueryFailed, WarehouseDown) as error:
+        rows = {}
+        notes.append(f"Its history could not be read: {str(error).rstrip('.')}.")
+    if found.future_rows:
+        # A wrong zone puts some hours of rows in the future, and no more.
+        if found.future_rows > sum(count for time, count in rows.items() if time >= found.newest - timedelta(days=2)):
+            return replace(proposal, notes=("Its dates run into the future, as a calendar's do: they are no clock.",))
+        notes.append(f"{counted(found.future_rows, 'row')} dated later were left out: check the zone.")
+    cadence, replay = quiet_cadence(rows, column.name, found, as_of)
+    seen = f"Rows arrive {cadence.words}." if cadence else "Its rows show no cadence that would have stayed quiet."
+    if cadence and replay:
+        notes.append(f"It would have fired {replay}.")
+        if replay.assumes_nightly_load:
+            notes.append("These may be times of events, so it allows for a load by noon (UTC) of the next day.")
+        if not cadence.is_kept(found.newest, as_of):
+            seen = f"Rows arrived {cadence.words}, and have stopped: it would be stale now."
+            # Events may simply have ended, or be loaded with a longer lag. Loads that stop are a fault.
+            cadence = cadence if is_load_time(column.name) else None
+    return replace(proposal, cadence=cadence, notes=(seen, *notes), is_measured=True, replay=cadence and replay)
 
 
 def render_proposals(proposals: Sequence[Proposal], *, has_warehouses: bool) -> str:
@@ -172,30 +205,8 @@ def render_proposals(proposals: Sequence[Proposal], *, has_warehouses: bool) -> 
         notes = [f"{counted(proposal.dependants, 'asset')} downstream.", *proposal.notes]
         if len(proposal.columns) > 1:
             notes.append(f"Other time columns: {some_of(list(proposal.columns[1:]))}.")
-        rule = {"match": proposal.match, "column": proposal.column or "?"}
         if proposal.promised:
             notes.append(f"It is promised to be {proposal.promised}, and lacks only a clock.")
-        elif proposal.cadence and proposal.cadence.due:
-            rule["due"] = proposal.cadence.due
-        else:
-            rule["every"] = (proposal.cadence and proposal.cadence.every) or "?"
-        lines += ["", f"  # {_comment(' '.join(notes[:2]))}", *(f"  # {_comment(note)}" for note in notes[2:])]
-        lines.append(f"  {'' if proposal.is_complete else '# '}- {_flow(rule)}")
+        lines += ["", f"  # {comment(' '.join(notes[:2]))}", *(f"  # {comment(note)}" for note in notes[2:])]
+        lines.append(f"  {'' if proposal.is_complete else '# '}- {flow(proposal.rule)}")
     return "\n".join(lines) + "\n"
-
-
-def _comment(text: str) -> str:
-    return "".join(char if char.isprintable() else "\ufffd" for char in one_line(text))
-
-
-def _flow(rule: dict[str, str]) -> str:
-    """One line of YAML, in which no name can end the line or be taken for a variable."""
-
-    def scalar(text: str) -> str:
-        plain = text.replace(".", "_").isidentifier() or text[:-1].isdigit()
-        if plain and yaml.safe_load(text) == text:
-            return text
-        escaped = re.sub(r"\$\{\w+\}", r"$\g<0>", text)
-        return yaml.safe_dump(escaped, default_style='"', width=2**31, allow_unicode=True).strip()
-
-    return "{" + ", ".join(f"{key}: {scalar(value)}" for key, value in rule.items()) + "}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from custodian_dagster.detectors.freshness.model.promises import Deadline, MaxAge
+from custodian_dagster.detectors.freshness.model.promises import Deadline, MaxAge, Promise
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.lineage import strongly_connected
 from custodian_dagster.model.settings_base import parse_duration
@@ -33,7 +33,10 @@ _LIKELY_NAMES = (
     r"creat|event|occur|record|receiv|scored|logged",
     r"(^|_)(at|on|ts|dt|ds|date|day|time|timestamp|epoch)(_(key|id|s|ms|us|ns|utc))?$|^(date|time)_",
 )
-_UNLIKELY_NAMES = r"birth|(^|_)(dob|due|end|next|by)(_|$)|expir|valid_to|delet|cancel|schedul|planned|until|duration"
+_UNLIKELY_NAMES = (
+    r"birth|(^|_)(dob|due|end|next|by|first|earliest)(_|$)|expir|valid_to|delet|cancel|schedul|planned|until|duration"
+)
+LIMITS = tuple(limit for *_, limit in _CADENCES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +45,12 @@ class Cadence:
     every: str | None = None
     due: str | None = None
 
+    @property
+    def promise(self) -> Promise:
+        return Deadline(self.due) if self.due else MaxAge(parse_duration(self.every))
+
     def is_kept(self, newest: datetime, now: datetime) -> bool:
-        promise = Deadline(self.due) if self.due else MaxAge(parse_duration(self.every))
-        return newest >= promise.needs(now)
+        return newest >= self.promise.needs(now)
 
 
 def most_depended_on(estate: Estate, tables: Iterable[str], limit: int) -> list[tuple[str, int]]:
@@ -68,8 +74,15 @@ def likely_time_columns(columns: Iterable[tuple[str, bool]]) -> list[str]:
         rank = next((rank for rank, likely in enumerate(_LIKELY_NAMES) if re.search(likely, words)), len(_LIKELY_NAMES))
         sounds_like_time = re.search(rf"{_LIKELY_NAMES[-1]}|(loaded|synced|updated|modified|created)$", words)
         if (has_time_type or sounds_like_time) and not re.search(_UNLIKELY_NAMES, words):
-            ranked.append((rank, not has_time_type, name))
+            # A customer's `last_ordered_at` is rewritten, so its history is not the table's.
+            is_summary = rank > 1 and re.search("(^|_)(last|latest|recent)_", words)
+            ranked.append((len(_LIKELY_NAMES) + 1 if is_summary else rank, not has_time_type, name))
     return [name for *_, name in sorted(ranked)]
+
+
+def is_load_time(column: str) -> bool:
+    """Whether the name says that its values are written by the load, and so show when rows arrived."""
+    return bool(re.search(_LIKELY_NAMES[0], column.lower().replace("upload", "").replace("download", "")))
 
 
 def cadence_of(arrivals: Sequence[datetime], *, in_days: bool) -> Cadence | None:

@@ -140,6 +140,10 @@ class Days:
         is_recent = self._accepted and self._accepted.last >= self.counts.first
         return {part.name for part in self._accepted.fault.segments} if self._accepted and is_recent else set()
 
+    def would_be_missed(self, segment: str) -> bool:
+        """Whether its absence would have been an anomaly on some day of the last week."""
+        return any(self._reliable_rows(segment, at) for at in range(len(self.counts.rows))[-WEEK:])
+
     def _reliable_rows(self, name: str, position: int) -> float:
         """What a segment should have, or 0 if it could be empty on this day by chance or by habit."""
         series = self.counts.segments[name]
