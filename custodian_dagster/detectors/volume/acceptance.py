@@ -1,5 +1,7 @@
 """Taking a new number of rows as intended."""
 
+from dataclasses import replace
+
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.volume.findings import NAME, baseline_record, describe, volume_assertion
 from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
@@ -9,6 +11,10 @@ from custodian_dagster.detectors.volume.rules.roots import find_roots
 from custodian_dagster.model.acceptance import Acceptance, Taken
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
+
+
+def _accepted(baseline: Baseline, reason: str) -> Baseline:
+    return replace(baseline, episode=None, accepted=baseline.episode, closing_reason=reason)
 
 
 def accept_volume(request: Acceptance, estate: Estate, run: Run) -> Taken | None:
@@ -29,7 +35,9 @@ def accept_volume(request: Acceptance, estate: Estate, run: Run) -> Taken | None
         frozenset(tables),
         closing_reasons=dict.fromkeys(tables, reason),
         assertions=tuple(map(volume_assertion, monitors.values())),
-        records=tuple(baseline_record(urn, estate.name(urn), Baseline(None, episodes[urn], reason)) for urn in tables),
+        records=tuple(
+            baseline_record(urn, estate.name(urn), _accepted(memory.baseline(urn), reason)) for urn in tables
+        ),
     )
     sentences = [f"{estate.name(urn)}: {describe(episodes[urn].fault, monitors[urn])}." for urn in tables]
     return Taken("volume anomaly", judgement, sentences)

@@ -36,6 +36,8 @@ class Baseline:
     accepted: Episode | None = None
     """The last one that a person took as intended."""
     closing_reason: str = ""
+    unrepaired: tuple[date, ...] = ()
+    """Days of past episodes that are still wrong. They teach the expectation nothing."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,7 +139,9 @@ def _after(days: Days, day: date, baseline: Baseline, episode: Episode) -> Revie
     else:
         span = f"{episode.since}" + (f" to {episode.last}" if episode.last > episode.since else "")
         reason = f"the rows of {span} were repaired."
-    return Review(VolumeState.NORMAL, day, replace(baseline, episode=None, closing_reason=reason), detail=reason[:-1])
+    unrepaired = tuple(each for each in sorted({*baseline.unrepaired, *wrong}) if each >= days.counts.first)
+    closed = replace(baseline, episode=None, closing_reason=reason, unrepaired=unrepaired)
+    return Review(VolumeState.NORMAL, day, closed, detail=reason[:-1])
 
 
 def _went_uncounted(counts: Counts, anomaly: Anomaly) -> bool:

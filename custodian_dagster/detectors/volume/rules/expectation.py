@@ -18,7 +18,7 @@ _DEVIATIONS = 4
 _MAD_TO_DEVIATION = 1.4826
 _NARROWEST = math.log(1 / 0.7)
 _WIDEST_BELOW = math.log(5)
-"""However much a table varies, a fifth of its rows is too few."""
+"""A fifth of its rows is too few for any table that does not come near that every week."""
 
 
 class Forecast:
@@ -32,7 +32,9 @@ class Forecast:
         self, rows: Sequence[int], first: date, skipped: Container[date] = (), trusted: Container[date] = ()
     ) -> None:
         self._first, self._rows = first, rows
-        self.start = next((position for position, count in enumerate(rows) if count), len(rows))
+        self.start = next(
+            (at for at, count in enumerate(rows) if count and first + timedelta(days=at) not in skipped), len(rows)
+        )
         """The first day with rows. Before it the table did not exist, or kept none."""
         if 0 < self.start < len(rows) - WEEK and 2 * rows[self.start] < rows[self.start + WEEK]:
             self.start += 1  # It began in the middle of that day.
@@ -120,7 +122,8 @@ def _band(predicted: float, errors: Sequence[float]) -> Band:
     # A spread that rests on few days is itself uncertain.
     spread = _DEVIATIONS * _MAD_TO_DEVIATION * errors[len(errors) // 2] * (1 + 4 / len(errors))
     width = max(_NARROWEST, spread)
-    low, high = expected * math.exp(-min(width, _WIDEST_BELOW)), expected * math.exp(min(width, 20))
+    below = min(width, max(_WIDEST_BELOW, 2 * errors[len(errors) * 4 // 5]))
+    low, high = expected * math.exp(-below), expected * math.exp(min(width, 20))
     # One row for each store and day is no draw of chance.
     if errors[len(errors) * 4 // 5] > 1e-9:
         # The root of a Poisson count has a standard deviation of a half.

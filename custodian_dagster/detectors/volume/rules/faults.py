@@ -30,7 +30,7 @@ class Days:
         self.holidays = {day for day in days if is_holiday(day, monitor.holidays)} if monitor.holidays else set()
         accepted = self._accepted
         self._settling = {day for day in days if accepted and accepted.since <= day <= accepted.last + timedelta(WEEK)}
-        self.forecast = Forecast(counts.rows, counts.first, self.holidays, self._settling)
+        self.forecast = Forecast(counts.rows, counts.first, {*self.holidays, *baseline.unrepaired}, self._settling)
         self._segment_forecasts: dict[str, Forecast] = {}
 
     def rows(self, day: date) -> int:
