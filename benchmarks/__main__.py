@@ -11,6 +11,8 @@ NAMES = (
     "startup",
     "sensor_tick",
     "freshness_speed",
+    "volume_speed",
+    "volume_decisions",
     "drift_speed",
     "drift_decisions",
     "metric_discovery",
