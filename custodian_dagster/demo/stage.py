@@ -1,6 +1,6 @@
 """What scenes are given, and short ways to say what a connector would have written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -10,6 +10,7 @@ from custodian_dagster.model.times import to_millis
 from custodian_dagster.model.urns import dataset_urn
 
 INGESTION = "urn:li:corpuser:ingestion"
+_TYPES = {"VARCHAR": "StringType", "BOOLEAN": "BooleanType", "TIMESTAMPTZ": "TimeType"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,26 @@ class Stage:
     def owned_by(self, urn: str, team: str) -> Write:
         owner = {"owner": f"urn:li:corpGroup:{team}", "type": "TECHNICAL_OWNER"}
         return Write(urn, "ownership", {"owners": [owner], "lastModified": self.stamp(200)})
+
+    def schema(self, name: str, columns: Mapping[str, str]) -> Write:
+        """Of a DuckDB table, from each column's type."""
+        fields = [
+            {
+                "fieldPath": column,
+                "nativeDataType": native,
+                "type": {"type": {f"com.linkedin.schema.{_TYPES.get(native, 'NumberType')}": {}}},
+            }
+            for column, native in columns.items()
+        ]
+        schema = {
+            "schemaName": name,
+            "platform": "urn:li:dataPlatform:duckdb",
+            "version": 0,
+            "hash": "",
+            "platformSchema": {"com.linkedin.schema.OtherSchema": {"rawSchema": ""}},
+            "fields": fields,
+        }
+        return Write(self.table(name), "schemaMetadata", schema)
 
     def dashboard(self, name: str, title: str, tables: Iterable[str], team: str) -> Iterator[Write]:
         urn = f"urn:li:dashboard:(superset,{name})"

@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from custodian_dagster.catalog.protocol import Json, Write
+from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.demo.stage import Stage
 
 _STALLED_FOR = timedelta(hours=62)
@@ -28,7 +28,6 @@ _VIEWS = {
     "mart_carrier_punctuality": ("fct_deliveries", "carrier, avg(is_late::INT) AS late_share, loaded_at"),
 }
 _PROMISED = ("raw_shipments", "stg_shipments", "fct_deliveries", "mart_carrier_punctuality", "raw_stock_counts")
-_TYPES = {"VARCHAR": "StringType", "BOOLEAN": "BooleanType", "TIMESTAMPTZ": "TimeType"}
 
 
 def settings(stage: Stage) -> dict[str, Any]:
@@ -57,29 +56,10 @@ def catalog(stage: Stage) -> Iterator[Write]:
         urn = stage.table(name)
         yield Write(urn, "datasetProperties", {"name": name, "customProperties": {}})
         yield Write(urn, "subTypes", {"typeNames": ["View" if name in _VIEWS else "Table"]})
-        yield Write(urn, "schemaMetadata", _schema(name, columns))
+        yield stage.schema(name, columns)
         yield stage.owned_by(urn, "data-platform" if name.startswith("raw_") else "operations")
         if name in _VIEWS:
             upstream = {"dataset": stage.table(_VIEWS[name][0]), "type": "VIEW", "auditStamp": stage.stamp(200)}
             yield Write(urn, "upstreamLineage", {"upstreams": [upstream]})
     tables = [stage.table("mart_carrier_punctuality"), stage.table("raw_stock_counts")]
     yield from stage.dashboard("logistics", "Logistics", tables, "operations")
-
-
-def _schema(name: str, columns: dict[str, str]) -> Json:
-    fields = [
-        {
-            "fieldPath": column,
-            "nativeDataType": native,
-            "type": {"type": {f"com.linkedin.schema.{_TYPES.get(native, 'NumberType')}": {}}},
-        }
-        for column, native in columns.items()
-    ]
-    return {
-        "schemaName": name,
-        "platform": "urn:li:dataPlatform:duckdb",
-        "version": 0,
-        "hash": "",
-        "platformSchema": {"com.linkedin.schema.OtherSchema": {"rawSchema": ""}},
-        "fields": fields,
-    }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
 from custodian_dagster.detection.run import Run
@@ -26,21 +26,28 @@ from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
 if TYPE_CHECKING:
     from custodian_dagster.detectors.volume.measure.counting import VolumeShard
 
-Outcomes = Mapping[str, Counts | Uncounted]
+_Shard = TypeVar("_Shard")
+
+
+class Outcomes(NamedTuple):
+    """By table. Apart, since a shard's file is read by its types."""
+
+    counted: Mapping[str, Counts]
+    uncounted: Mapping[str, Uncounted]
 
 
 @dataclass(frozen=True)
-class VolumePlan:
+class VolumePlan(Generic[_Shard]):
     """All that is settled before any row is counted."""
 
     scope: frozenset[str]
     monitors: Monitors
     """Of the tables in scope, and of those that may be their roots or their echoes."""
     unlocated: Mapping[str, Uncounted]
-    shards: "tuple[VolumeShard, ...]"
+    shards: tuple[_Shard, ...]
 
 
-def _plan(estate: Estate, run: Run) -> VolumePlan:
+def _plan(estate: Estate, run: Run) -> "VolumePlan[VolumeShard]":
     scope, monitors = run.in_scope(estate), read_monitors(estate, run.settings)
     tables = monitors.by_table
     if tables and len(scope) < len(estate.datasets):
@@ -74,21 +81,34 @@ def _plan_queries(
 def _count(shard: "VolumeShard") -> Outcomes:
     from custodian_dagster.detectors.volume.measure.counting import count_shard
 
-    return count_shard(shard)
+    found = count_shard(shard).items()
+    return Outcomes(
+        {urn: each for urn, each in found if isinstance(each, Counts)},
+        {urn: each for urn, each in found if isinstance(each, Uncounted)},
+    )
 
 
 def _lost_warehouse(outcomes: Outcomes) -> bool:
-    return any(isinstance(each, Uncounted) and each.reason == Reason.WAREHOUSE_DOWN for each in outcomes.values())
+    return any(each.reason == Reason.WAREHOUSE_DOWN for each in outcomes.uncounted.values())
 
 
 def _give_up(shard: "VolumeShard", why: str) -> Outcomes:
     label = shard.warehouse.label
-    return {probe.key: Uncounted(Reason.SHARD_FAILED.value, shard_failure(label, why), label) for probe in shard.probes}
+    failed = Uncounted(Reason.SHARD_FAILED.value, shard_failure(label, why), label)
+    return Outcomes({}, {probe.key: failed for probe in shard.probes})
 
 
-def _conclude(plan: VolumePlan, by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> Detected[VolumeResult]:
+def _types() -> tuple[Any, Any, Any]:
+    from custodian_dagster.detectors.volume.measure.counting import VolumeShard
+
+    return VolumePlan[VolumeShard], VolumeShard, Outcomes
+
+
+def _conclude(plan: VolumePlan[Any], by_shard: Sequence[Outcomes], estate: Estate, run: Run) -> Detected[VolumeResult]:
     monitors, memory = plan.monitors, VolumeMemory(run, write=run.write)
-    outcomes = {urn: outcome for each in (plan.unlocated, *by_shard) for urn, outcome in each.items()}
+    outcomes: dict[str, Counts | Uncounted] = dict(plan.unlocated)
+    for counted, uncounted in by_shard:
+        outcomes |= {**counted, **uncounted}
     reviewer = Reviewer(run, memory)
     ruling = Ruling(estate, reviewer.cases(monitors.by_table, outcomes, estate), plan.scope)
     unwatched = (memory.tables & plan.scope) - monitors.by_table.keys() if monitors.are_all else set()
@@ -101,7 +121,7 @@ def _conclude(plan: VolumePlan, by_shard: Sequence[Outcomes], estate: Estate, ru
     return Detected(result, memory.to_keep(reviewer.seen))
 
 
-detect_volume: "Sharding[VolumePlan, VolumeShard, Outcomes, Detected[VolumeResult]]" = Sharding(
+detect_volume: "Sharding[VolumePlan[VolumeShard], VolumeShard, Outcomes, Detected[VolumeResult]]" = Sharding(
     activity="Counting rows",
     plan=_plan,
     shards=lambda plan: plan.shards,
@@ -110,6 +130,7 @@ detect_volume: "Sharding[VolumePlan, VolumeShard, Outcomes, Detected[VolumeResul
     was_cut_off=_lost_warehouse,
     give_up=_give_up,
     conclude=_conclude,
+    types=_types,
     threads=SHARDS_AT_ONCE,
 )
 

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from custodian_dagster.detectors.acceptance import accept
 
 from custodian_dagster.detection.snoozes import snooze_record
-from custodian_dagster.detectors.acceptance import accept
 from custodian_dagster.detectors.volume.view import failures
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused
