@@ -195,3 +195,25 @@ def test_masking_leaves_out_real_values(days, value):
     masked = judged(days, mask_values=True)
     assert value not in repr(masked)
     assert all(bar.label.startswith(("range", "category")) for bar in masked.bars)
+
+
+def basket_sizes(last, mean=None, weekend=36, **options):
+    """Four weeks and the judged day, of a column that is larger at weekends."""
+    days, random = days_between(date.fromordinal(last.toordinal() - 28), last), np.random.default_rng(last.day)
+    means = [weekend if day.weekday() >= 5 else 20 for day in days[:-1]]
+    means.append(mean or (weekend if last.weekday() >= 5 else 20))
+    counts = count_days("basket_size", [random.normal(each, 3, 800) for each in means])
+    return judge_drift([replace(counts, days=days)], DriftOptions(**options))[0]
+
+
+def test_a_column_with_a_weekly_pattern_is_compared_with_like_weekdays():
+    ordinary = [basket_sizes(date(2026, 3, day)) for day in range(2, 9)]
+    assert [each.state for each in ordinary] == ["STABLE"] * 7
+    assert [each.weekdays for each in ordinary] == [(0, 1, 2, 3, 4)] * 5 + [(5, 6)] * 2
+    assert basket_sizes(date(2026, 3, 5), mean=25).state == "DRIFTED"
+    assert basket_sizes(date(2026, 3, 7), mean=20).state == "DRIFTED"
+
+
+def test_without_a_pattern_or_under_the_classic_rule_all_days_are_the_reference():
+    for verdict in (basket_sizes(date(2026, 3, 5), weekend=20), basket_sizes(date(2026, 3, 5), rule="classic")):
+        assert (verdict.weekdays, verdict.reference_rows) == ((), 28 * 800)
