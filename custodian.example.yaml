@@ -26,6 +26,9 @@ freshness:                    # the first rule that fits a table wins
   - {match: public.orders, column: loaded_at, every: 24h}
   - {match: "finance.*", column: booked_on, due: "0 7 * * 1-5", timezone: Europe/Berlin, holidays: DE}
 
+volume:                       # tables with a known time column are counted anyway
+  - {match: public.orders, key: [id], by: [store_id]}
+
 drift:                        # the last complete day against the 28 before it
   - {match: features.main.risk, time_column: scored_at}
 
