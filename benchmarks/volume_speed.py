@@ -25,7 +25,7 @@ from custodian_dagster.settings import load_settings
 from tests.support.postgres import find_binaries
 from tests.support.warehouses import ScratchWarehouse
 
-REPEATS = 5
+REPEATS = 3
 _COMMANDS = (("plain", "freshness"), ("plain", "freshness,volume"), ("keyed", "freshness,volume"))
 
 

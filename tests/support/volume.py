@@ -28,7 +28,7 @@ def orders_of(day, rows=None):
 
 
 class Shop:
-    def __init__(self, site, engine="duckdb", days=40):
+    def __init__(self, site, engine="sqlite", days=40):
         self.site, self.warehouse = site, ScratchWarehouse(engine, site.folder)
         history = [row for back in range(days, 1, -1) for row in orders_of(TODAY - timedelta(days=back))]
         self.warehouse.create("orders", {"id": "BIGINT", "store": "VARCHAR(20)", "ordered_at": "TIMESTAMP"})

@@ -106,7 +106,9 @@ def _conclude(
         by_owner[task.monitor.owner].append((task, counts))
     for tasks in by_owner.values():
         ruling.add_table(tasks)
-    ruling.findings += outages(ruling.rows, freshness.judgement.findings if freshness else ())
+    ruling.findings += outages(
+        ruling.rows, (each for result in run.earlier.values() for each in result.judgement.findings)
+    )
 
     watched: frozenset[str] = run.state.read(_WATCHED, frozenset[str]) or frozenset()
     ruling.add_unwatched((watched | plan.baselines.keys()) - by_owner.keys())
@@ -236,7 +238,7 @@ DETECTOR: Detector[DriftResult] = Detector(
     view=view.sections,
     json=view.as_json,
     check=Check("features_stable", "Every drift rule was measured, and no column has drifted.", view.failures),
-    after=EXPLAINED_BY,
+    after=(*EXPLAINED_BY, "volume"),
     kinds=("sql", "scipy"),
     reads_manifest=True,
     needs_catalog=lambda settings: not (settings.drift and all(rule.has_own_source for rule in settings.drift)),

@@ -155,7 +155,7 @@ class Ruling:
             review.state,
             review.day,
             review.reason,
-            "; ".join(filter(None, (fault and describe(fault, case.monitor), review.detail))),
+            "; ".join(filter(None, (describe(fault, case.monitor) if fault else "", review.detail))),
             review.rows,
             expected=round(band.expected) if band else None,
             low=round(band.low) if band else None,

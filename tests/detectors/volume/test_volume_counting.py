@@ -158,7 +158,7 @@ def test_an_outage_is_one_finding_and_a_rule_that_fits_nothing_is_named(shop):
     assert shop.run().reason == "warehouse_down"
     assert [each.title for each in shop.result.judgement.findings] == [
         "The rows of gone cannot be counted",
-        "The rows of 1 table in duckdb shop.duckdb could not be counted",
+        "The rows of 1 table in sqlite shop.sqlite could not be counted",
     ]
     assert not shop.result.judgement.judged
     assert len(failures(shop.result, None)) == 1

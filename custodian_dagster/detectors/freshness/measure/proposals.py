@@ -195,7 +195,9 @@ def _by_column(proposal: Proposal, place: Located, column: Column, found: Measur
             seen = f"Rows arrived {cadence.words}, and have stopped: it would be stale now."
             # Events may simply have ended, or be loaded with a longer lag. Loads that stop are a fault.
             cadence = cadence if is_load_time(column.name) else None
-    return replace(proposal, cadence=cadence, notes=(seen, *notes), is_measured=True, replay=cadence and replay)
+    return replace(
+        proposal, cadence=cadence, notes=(seen, *notes), is_measured=True, replay=replay if cadence else None
+    )
 
 
 def render_proposals(proposals: Sequence[Proposal], *, has_warehouses: bool) -> str:
