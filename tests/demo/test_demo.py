@@ -14,6 +14,13 @@ def test_its_three_leaves_get_three_answers(built_demo):
     assert built_demo.json["writes"]["verified"] == built_demo.json["writes"]["planned"] > 0
 
 
+def test_its_short_load_is_one_incident_on_the_source(built_demo):
+    source, view = (dataset_urn("duckdb", f"shop.main.{name}_receipts") for name in ("raw", "stg"))
+    anomalous = [(row["urn"], row["root"]) for row in built_demo.json["volume"] if row["state"] == "ANOMALOUS"]
+    assert anomalous == [(source, None), (view, source)]
+    assert [each["entity"] for each in built_demo.json["incidents"] if each["type"] == "VOLUME"] == [source]
+
+
 def test_a_second_run_writes_nothing_and_ignores_a_configured_server(demo_site, monkeypatch):
     monkeypatch.setenv("DATAHUB_GMS_URL", "not even an address")
     printed = demo_site.cli("run", "--json")

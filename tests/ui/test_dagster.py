@@ -28,6 +28,7 @@ GROUPS = {
     "custodian_detectors": [
         "deadness_scores",
         "freshness_measurements",
+        "volume_measurements",
         "schema_changes",
         "drift_statistics",
         "metric_diffs",
@@ -38,6 +39,7 @@ HEADLINES = {
     "estate_census": r"Read \d+ of \d+ datasets",
     "deadness_scores": "1 candidate for retirement",
     "freshness_measurements": "stale from 2 causes",
+    "volume_measurements": "2 anomalous from 1 cause",
     "schema_changes": "2 breaking",
     "drift_statistics": r"1 of \d+ columns drifted",
     "metric_diffs": "1 declared metric",
