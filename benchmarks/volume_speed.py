@@ -46,6 +46,7 @@ def build(engine: str, folder: Path) -> set[str]:
     )
     settings = {
         "ignore_environment": True,
+        "home": "home",
         "warehouses": [{"platform": engine, "url": warehouse.url}],
         "freshness": [{"match": "table_*", "column": "loaded_at", "every": "24h"}],
     }

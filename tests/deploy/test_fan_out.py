@@ -35,7 +35,7 @@ def test_steps_give_what_one_step_gives_and_store_no_password(shop, monkeypatch)
         run_job()
     assert stored_results(site.settings) == alone
     files = list(Path(site.settings.storage_url, "runs").rglob("*.msgpack"))
-    assert len(files) == 6
+    assert len(files) == 9
     assert not any(PASSWORD.encode() in path.read_bytes() for path in files)
     site.configure(**shop.settings(storage="fanned"))
     result = run_job(write=True)
