@@ -9,12 +9,13 @@ from custodian_dagster.detectors.volume.measure.monitors import read_monitors, w
 from custodian_dagster.detectors.volume.model.baselines import Baseline
 from custodian_dagster.detectors.volume.rules.roots import find_roots
 from custodian_dagster.model.acceptance import Acceptance, Taken
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement
 
 
 def _accepted(baseline: Baseline, reason: str) -> Baseline:
-    return replace(baseline, episode=None, accepted=baseline.episode, closing_reason=reason)
+    return replace(baseline, episode=None, accepted=baseline.episode, closing_reason=reason, ending=Ending.ACCEPTED)
 
 
 def accept_volume(request: Acceptance, estate: Estate, run: Run) -> Taken | None:
@@ -33,7 +34,7 @@ def accept_volume(request: Acceptance, estate: Estate, run: Run) -> Taken | None
         NAME,
         run.now,
         frozenset(tables),
-        closing_reasons=dict.fromkeys(tables, reason),
+        closings=dict.fromkeys(tables, Closing(Ending.ACCEPTED, reason)),
         assertions=tuple(map(volume_assertion, monitors.values())),
         records=tuple(
             baseline_record(urn, estate.name(urn), _accepted(memory.baseline(urn), reason)) for urn in tables

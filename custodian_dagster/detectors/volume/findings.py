@@ -14,6 +14,7 @@ from custodian_dagster.detectors.volume.model.baselines import RECORD, Baseline,
 from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import UNBOUNDED, Anomaly, Band, Fault, VolumeRow, VolumeState
 from custodian_dagster.detectors.volume.rules.roots import find_roots
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Record, Severity
 from custodian_dagster.model.text import counted, some_of
@@ -178,7 +179,7 @@ class Ruling:
         outages_told: Collection[str],
     ) -> Judgement:
         """`unwatched` are the tables that were counted before, and no longer are."""
-        closing = dict.fromkeys(unwatched, "its rows are no longer counted.")
+        closing = dict.fromkeys(unwatched, Closing(Ending.RULE_REMOVED, "its rows are no longer counted."))
         judged, undecided, findings, assertions = set(unwatched), set(), [], []
         records = [baseline_record(urn, self._estate.name(urn), None) for urn in unwatched if urn in recorded]
         for urn, row in self._rows.items():
@@ -190,11 +191,12 @@ class Ruling:
             if baseline != recorded.get(urn, Baseline()):
                 records.append(baseline_record(urn, row.target, baseline))
             if row.root:
-                closing[urn] = f"it is now an echo of {self._estate.name(row.root)}, whose incident covers it."
+                reason = f"it is now an echo of {self._estate.name(row.root)}, whose incident covers it."
+                closing[urn] = Closing(Ending.JOINED, reason)
             elif row.state is VolumeState.ANOMALOUS:
                 findings.append(self._finding(urn))
             elif baseline.closing_reason:
-                closing[urn] = baseline.closing_reason
+                closing[urn] = Closing(baseline.ending, baseline.closing_reason)
             else:
                 undecided.add(urn)
         findings += [*self._blind_spots(unmatched), *self._outages(outages_told)]
@@ -204,7 +206,7 @@ class Ruling:
             frozenset(judged),
             tuple(findings),
             undecided=frozenset(undecided),
-            closing_reasons=closing,
+            closings=closing,
             assertions=tuple(assertions),
             records=tuple(records),
         )

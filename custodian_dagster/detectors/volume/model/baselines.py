@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 from custodian_dagster.detectors.volume.model.counts import Counts
 from custodian_dagster.detectors.volume.model.verdicts import Band, Fault, Point, VolumeState
+from custodian_dagster.model.closings import Ending
 
 RECORD = "volume_baseline"
 
@@ -36,6 +37,7 @@ class Baseline:
     accepted: Episode | None = None
     """The last one that a person took as intended."""
     closing_reason: str = ""
+    ending: Ending = Ending.RECOVERED
     unrepaired: tuple[date, ...] = ()
     """Days of past episodes that are still wrong. They teach the expectation nothing."""
 

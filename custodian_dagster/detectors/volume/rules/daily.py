@@ -10,6 +10,7 @@ from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import Anomaly, Fault, VolumeState
 from custodian_dagster.detectors.volume.rules.expectation import LEARNING_DAYS, WEEK
 from custodian_dagster.detectors.volume.rules.faults import KEPT_SHARE, Days
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.times import day_start
 
@@ -140,7 +141,7 @@ def _after(days: Days, day: date, baseline: Baseline, episode: Episode) -> Revie
         span = f"{episode.since}" + (f" to {episode.last}" if episode.last > episode.since else "")
         reason = f"the rows of {span} were repaired."
     unrepaired = tuple(each for each in sorted({*baseline.unrepaired, *wrong}) if each >= days.counts.first)
-    closed = replace(baseline, episode=None, closing_reason=reason, unrepaired=unrepaired)
+    closed = replace(baseline, episode=None, closing_reason=reason, ending=Ending.RECOVERED, unrepaired=unrepaired)
     return Review(VolumeState.NORMAL, day, closed, detail=reason[:-1])
 
 

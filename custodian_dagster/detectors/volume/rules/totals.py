@@ -8,6 +8,7 @@ from statistics import median
 
 from custodian_dagster.detectors.volume.model.baselines import Baseline, Episode, Review
 from custodian_dagster.detectors.volume.model.verdicts import Anomaly, Band, Fault, Point, VolumeState
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.text import counted
 
 LEARNING_TOTALS = 5
@@ -37,7 +38,7 @@ def review_total(totals: Mapping[date, int], day: date, repeats: int, had_repeat
         return replace(review, state=VolumeState.ANOMALOUS, baseline=baseline, reason=fault.anomaly.value, fault=fault)
     if episode:
         reason = f"it has {counted(rows, 'row')} again, as expected."
-        return replace(review, baseline=replace(baseline, episode=None, closing_reason=reason))
+        return replace(review, baseline=replace(baseline, episode=None, closing_reason=reason, ending=Ending.RECOVERED))
     if band is None:
         detail = f"{counted(len(history) - 1, 'earlier total')}, of the {LEARNING_TOTALS} needed"
         return replace(review, state=VolumeState.LEARNING, reason="short_history", detail=detail)
