@@ -18,6 +18,7 @@ NAMES = (
     "drift_decisions",
     "metric_discovery",
     "note_reading",
+    "drill",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -9,6 +9,7 @@ from custodian_dagster.alerts.owners import Owner, resolve_owners
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.detection.causes.folding import fold_stored
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.detectors.registry import DETECTORS, kind_of
@@ -62,6 +63,7 @@ class Digest:
 
 def build_digests(judgements: Sequence[Judgement], estate: Estate, run: Run) -> tuple[list[Digest], list[str]]:
     """The digests, with that of the unowned assets last, and notices."""
+    judgements = fold_stored(judgements, estate, run.state, run.now)
     findings = _still_open([with_snoozes(judgement, estate, run) for judgement in judgements], run)
     findings += _left_open(judgements, estate, run)
     owners, notices = resolve_owners(run.catalog, (urn for each in findings for urn in each.owners), run.settings.mail)
@@ -115,6 +117,7 @@ def _still_open(judgements: Sequence[Judgement], run: Run) -> list[Finding]:
 def _left_open(judgements: Sequence[Judgement], estate: Estate, run: Run) -> list[Finding]:
     """Open incidents that the latest results do not speak of, as when their warehouse was away."""
     known = {finding.incident_urn for judgement in judgements for finding in judgement.findings}
+    known |= {symptom.incident_urn for judgement in judgements for symptom in judgement.symptoms}
     ours = [urn for urn in list_own(run.catalog, "incident").whole() if urn not in known]
     latest = {judgement.detector: judgement for judgement in judgements}
     found = []

@@ -144,8 +144,9 @@ class _Transitions:
 
     def _tell_forgotten_ends(self, judgement: Judgement) -> None:
         """After the ledger is lost, an incident that closes is the only sign that people wait for an end."""
+        joined = {each.incident_urn for found in self._run.findings.rows for each in found.symptoms}
         for urn, incident in self._incidents.items():
-            is_its_own = urn.startswith(own_prefix("incident", judgement.detector))
+            is_its_own = urn.startswith(own_prefix("incident", judgement.detector)) and urn not in joined
             if is_its_own and incident.was_open and incident.closing and self._least is not Severity.CRITICAL:
                 owners = estate.owners(incident.entity) if (estate := self._census()) else ()
                 finding = Finding(judgement.detector, urn, Severity.WARNING, "", incident.entity, owners=owners)
@@ -160,6 +161,7 @@ class _Transitions:
         cause = Cause(
             finding.title, time, detector=finding.detector, urn=finding.urn, is_incident=bool(finding.incident_type)
         )
+        known = self._take_over_symptoms(key, finding, cause) or known
         incident = self._incidents.get(finding.incident_urn) if finding.incident_type else None
         occurrence = incident.occurrence if incident else None
         if incident and incident.closing:
@@ -172,6 +174,17 @@ class _Transitions:
             cause = replace(cause, destination=self._router.destination(finding), occurrence=occurrence)
             text = f"Drafted by a model: {finding.narrative}" if finding.narrative else ""
             self._raise(key, cause, finding.severity, self._facts(finding), finding.next_step, text)
+
+    def _take_over_symptoms(self, key: str, finding: Finding, cause: Cause) -> Cause | None:
+        """A cause that is found after its symptom is no news where that was told. Its recovery will name both."""
+        told = [self._causes.pop(f"finding {each.detector} {each.cause}", None) for each in finding.symptoms]
+        for each in filter(None, told) if key not in self._causes else ():
+            is_heard = each.is_incident and each.announced and not each.dismissed
+            if is_heard and each.destination == self._router.destination(finding):
+                title = f"{cause.title} (first told as: {each.title})"
+                self._causes[key] = replace(cause, title=title, since=each.since, destination=each.destination)
+                return self._causes[key]
+        return None
 
     def _facts(self, finding: Finding) -> tuple[tuple[str, str], ...]:
         name = self._run.findings.name
@@ -225,7 +238,8 @@ class _Transitions:
 
     def _is_explained(self, judgement: Judgement) -> bool:
         """Whether a detector's failed check only repeats its findings, or a partial census."""
-        return any(finding.severity is not Severity.INFO for finding in judgement.findings) or any(
+        is_found = judgement.symptoms or any(finding.severity is not Severity.INFO for finding in judgement.findings)
+        return bool(is_found) or any(
             cause.detector == judgement.detector or key.endswith(f" {_CENSUS_CHECK}")
             for key, cause in self._causes.items()
         )

@@ -43,6 +43,8 @@ def investigation_json(filed: Filed) -> dict[str, Any]:
             {"urn": each.urn, "hops": each.hops, "name": each.name, "type": each.type} for each in found.blast_radius
         ],
         "cause": found.cause and _clue_json(found.cause),
+        "symptoms": [{"detector": each.detector, "title": each.title, "urn": each.urn} for each in found.symptoms],
+        "sql_diff": found.sql_diff,
         "model_lead": found.llm_lead and _clue_json(found.llm_lead),
         "suspects": [
             {
@@ -85,6 +87,11 @@ def show_investigation(found: Investigation) -> None:
         say(f"Drafted by a model: {found.narrative}")
     if found.cause:
         _show_clue("Root cause", found, found.cause)
+    if found.sql_diff:
+        heading("Its SQL has changed")
+        for line in found.sql_diff:
+            say(f"  {line}")
+    _section("Symptoms", ["Detector", "Finding"], [[each.detector, each.title] for each in found.symptoms])
     if found.llm_lead:
         _show_clue("Another lead", found, found.llm_lead)
     _section(

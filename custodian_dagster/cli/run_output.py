@@ -46,6 +46,7 @@ def run_json(run: DailyRun) -> dict[str, Any]:
                 "title": each.title,
                 "urn": each.urn,
                 "snoozed_until": each.snoozed_until,
+                "symptoms": [{"detector": one.detector, "title": one.title, "urn": one.urn} for one in each.symptoms],
             }
             for each in (run.findings.rows if run.findings else ())
         ],

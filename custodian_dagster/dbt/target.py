@@ -17,6 +17,8 @@ from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 from custodian_dagster.catalog.registry import silence_client
 from custodian_dagster.dbt.freshness import with_freshness
+from custodian_dagster.dbt.loaded_results import with_results
+from custodian_dagster.dbt.run_results import MALFORMED, RUN_RESULTS, ran_anything
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import dataset_key
 
@@ -69,6 +71,9 @@ def read_dbt_target(target: Path) -> DbtTarget:
     for name in ("catalog", "sources", "run_results"):
         if (path := manifest_path.with_name(f"{name}.json")).is_file():
             artifacts[name] = _artifact(path, name)
+    # DataHub's source would take a mere compile for a successful run of every model.
+    if "run_results" in artifacts and not ran_anything(artifacts["run_results"]):
+        del artifacts["run_results"]
     adapter = artifacts["manifest"]["metadata"].get("adapter_type")
     if not isinstance(adapter, str) or not adapter:
         raise BrokenExport(manifest_path, "it names no adapter, so its warehouse is unknown", _REGENERATE)
@@ -81,6 +86,12 @@ def read_dbt_target(target: Path) -> DbtTarget:
             elif isinstance(change, Write):
                 writes.append(change)
     writes = list(with_freshness(writes, artifacts["manifest"]))
+    if "run_results" in artifacts:
+        try:
+            writes = list(with_results(writes, artifacts["run_results"], artifacts["manifest"]))
+        except MALFORMED:
+            path = manifest_path.with_name(RUN_RESULTS)
+            raise BrokenExport(path, "it is not as dbt writes it", "Run dbt again, or remove the file.") from None
     return DbtTarget([*writes, *_sibling_patches(writes)], (*_notes(manifest_path, artifacts), *failures))
 
 

@@ -19,9 +19,10 @@ from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.dbt.outdated import is_outdated
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.defs.wiring import DBT_MANIFEST, LAUNCHER_TAG, Wiring
+from custodian_dagster.defs.wiring import DBT_MANIFEST, DBT_STEP, LAUNCHER_TAG, Wiring
 from custodian_dagster.model.errors import CustodianError, SettingsError
 from custodian_dagster.settings import Settings
+from custodian_dagster.storage.files import write_file
 
 
 def dbt_model_assets(wiring: Wiring) -> dg.AssetsDefinition:
@@ -36,7 +37,7 @@ def dbt_model_assets(wiring: Wiring) -> dg.AssetsDefinition:
         def get_group_name(self, dbt_resource_props: Any) -> str | None:
             return super().get_group_name(dbt_resource_props) or "dbt"
 
-    @dbt_assets(manifest=_parsed_manifest(settings), name="custodian_dbt_models", dagster_dbt_translator=Translator())
+    @dbt_assets(manifest=_parsed_manifest(settings), name=DBT_STEP, dagster_dbt_translator=Translator())
     def models(context: dg.AssetExecutionContext) -> Iterator[Any]:
         invocation = _dbt(settings).cli(["build"], context=context, target_path=_work(settings) / "build")
         # dagster-dbt copies dbt's log to stdout, which the command line keeps for results.
@@ -79,7 +80,9 @@ def compile_if_outdated(settings: Settings, progress: Progress) -> bool:
     with FileLock(_work(settings) / "compile.lock"):
         if outdated := _is_outdated(settings, path) or not _is_compiled(path):
             progress("Compiling the dbt project", 0, None)
-            run_dbt(settings, ["compile", "--no-populate-cache"], path.parent)
+            # In the project's own folder, compiling would replace the results of the team's last run.
+            run_dbt(settings, ["compile", "--no-populate-cache"], apart := _work(settings) / "compile")
+            write_file(path, (apart / "manifest.json").read_bytes())
     return outdated
 
 

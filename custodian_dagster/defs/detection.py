@@ -10,6 +10,7 @@ from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.fan_out import fanned_out_asset
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
+from custodian_dagster.detection.causes.folding import fold_run
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.detector import Detector
 from custodian_dagster.detection.recent_decisions import as_decided
@@ -58,7 +59,7 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             raise dg.Failure("No detector has a result for this day. Materialize one first, or run the daily job.")
         with clear_failures():
             run = context.resources.custodian.run(context)
-            judgements = [as_decided(judgement, run.state) for judgement in judgements]
+            judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
         rows = [
             [each.severity, each.detector, entity_link(run.settings, each.title, each.urn), each.next_step]

@@ -12,6 +12,7 @@ from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.defs.resources import Context
 from custodian_dagster.defs.standing_checks import standing_check
 from custodian_dagster.defs.summaries import view_metadata
+from custodian_dagster.defs.team_runs import TeamRuns
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
 from custodian_dagster.detection.detector import Detected, Detector
 from custodian_dagster.detection.recent_decisions import overtaking, with_decisions
@@ -56,7 +57,9 @@ class DetectorSteps:
         # The manifest is a file in the project, and `dbt_manifest` may have compiled it on another machine.
         if run.settings.dbt.project_dir and run.settings.deployment.lock_url and self.detector.reads_manifest:
             compile_if_outdated(run.settings, run.progress)
-        return replace(run, earlier={name: result for name, result in earlier.items() if result is not None})
+        team_runs = TeamRuns(context.instance, run.settings, frozenset(self.wiring.pipeline()))
+        found = {name: result for name, result in earlier.items() if result is not None}
+        return replace(run, earlier=found, read_orchestrator=team_runs)
 
     def judge(
         self, context: Context, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None

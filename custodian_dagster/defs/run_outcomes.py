@@ -13,6 +13,7 @@ from custodian_dagster.defs.parquet_io import STORED_AT
 from custodian_dagster.defs.resources import RESOURCE, scope_of
 from custodian_dagster.defs.standing_checks import CARRIED
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
+from custodian_dagster.detection.causes.folding import fold_stored
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.recent_decisions import all_as_decided
 from custodian_dagster.detectors.registry import all_detectors, ownership
@@ -131,6 +132,8 @@ def _findings(settings: Settings, paths: Mapping[str, str], began: datetime) -> 
     results = (_load(paths.get(detector.asset), detector.result) for detector in all_detectors().values())
     own = tuple(result.judgement for result in results if result and result.judgement.started_at == began)
     estate = _latest_census(settings) if own else None
+    if estate:
+        own = tuple(fold_stored(own, estate, StateStore(settings.storage_url), began))
     return collect_findings(own, estate, began, ownership()) if estate else Findings(own, began), False
 
 

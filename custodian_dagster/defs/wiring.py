@@ -19,6 +19,7 @@ from custodian_dagster.storage.layout import Results
 
 CENSUS, FINDINGS, WRITEBACK, REPORT = Results.CENSUS, "findings", "catalog_writeback", "steward_report"
 DBT_MANIFEST = "dbt_manifest"
+DBT_STEP = "custodian_dbt_models"
 DAILY_JOB = "custodian_daily"
 JOB_TAG = "custodian/job"
 """On every run of ours, which tells them from another team's on the same instance."""

@@ -46,7 +46,7 @@ class Detected(Generic[Result]):
 
 @dataclass(frozen=True)
 class Wakes:
-    """Which changes in the catalogue are worth a run of a detector."""
+    """Which changes are worth a run of a detector."""
 
     aspects: frozenset[tuple[str, str]] = frozenset()
     """Entity types with an aspect. `status` stands also for an entity that appears or is deleted."""
@@ -54,6 +54,8 @@ class Wakes:
     """For a detector that rests on the whole census, the few aspects that it does not."""
     on_gap: bool = False
     """Whether to run it when changes may have been missed."""
+    on_failure: bool = False
+    """Whether to run it when a build or a test begins to fail, or stops, since it may find the cause."""
     applies: Callable[[Settings], bool] = lambda settings: True
 
     def includes(self, change: tuple[str, str]) -> bool:

@@ -13,6 +13,7 @@ from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.last_good import Comparison
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.run_reports import OrchestratorReader
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.text import some_of
 from custodian_dagster.settings import Settings
@@ -40,6 +41,8 @@ class Run:
     progress: Progress = no_progress
     earlier: Mapping[str, Any] = field(default_factory=dict)
     """By detector, the results of this run that the one at work asked to come after."""
+    read_orchestrator: OrchestratorReader | None = None
+    """How the team's own assets fared on the Dagster instance, in a run that has one."""
 
     @cached_property
     def records(self) -> RecordBook:

@@ -16,6 +16,7 @@ DETECTORS = (
     "volume",
     "schema",
     "drift",
+    "pipelines",
     "metrics",
 )
 """The packages beside this file, in the order in which they are shown. Names alone, so that `--help` loads none."""

@@ -8,6 +8,7 @@ from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.investigation.evidence import RUN, Evidence
 from custodian_dagster.investigation.history import Shape, earlier_shapes
 from custodian_dagster.investigation.rules.notes.reading import first_line
+from custodian_dagster.investigation.sql_changes import changed_lines, project_sql
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.investigation import Clue, Kind, Topic
 from custodian_dagster.model.text import counted, one_line, shorten, some_of
@@ -25,13 +26,13 @@ def read_changes(evidence: Evidence) -> None:
         if urns := [asset.urn for asset in assets if asset.type == kind]:
             stored |= evidence.run.catalog.get(urns, aspects, stamps=True)
     censuses = list(earlier_shapes(evidence.run, evidence.hops))
-    read_columns = _columns_read(evidence)
+    read_columns, in_project = _columns_read(evidence), project_sql(evidence)
     for asset in assets:
         entity = stored.get(asset.urn) or StoredEntity(asset.urn, {})
         shapes = sorted((census[asset.urn] for census in censuses if asset.urn in census), key=lambda s: s.seen_at)
         clues = (
             _schema_clue(evidence, asset, entity, shapes[::-1], read_columns.get(asset.urn, {})),
-            _sql_clue(evidence, asset, entity, shapes[::-1]),
+            _sql_clue(evidence, asset, entity, shapes[::-1], in_project.get(asset.urn)),
         )
         evidence.clues += filter(None, clues)
     evidence.clues += _ddl_clues(evidence)
@@ -91,16 +92,22 @@ def _schema_clue(
     return replace(clue, place="name", statement="its schema was edited, and no earlier one is on record")
 
 
-def _sql_clue(evidence: Evidence, asset: Entity, entity: StoredEntity, shapes: list[Shape]) -> Clue | None:
+def _sql_clue(
+    evidence: Evidence, asset: Entity, entity: StoredEntity, shapes: list[Shape], in_project: str | None
+) -> Clue | None:
     statements = entity.aspects.get(_JOB_SQL, {}).get("transforms", ())
     sql = asset.sql.text if asset.sql else "\n".join(s.get("queryStatement", {}).get("value", "") for s in statements)
     if not sql.strip():
         return None
     at = next(filter(None, (_changed_at(evidence, entity, name) for name in (_VIEW, _JOB_SQL, _CHART_SQL))), None)
-    clue = Clue(asset.urn, Kind.SQL_CHANGE, "SQL", first_line(sql), "its SQL was replaced", _UNSEEN_SQL, at, _CHANGED)
     known = [(shape.seen_at, shape.sql.text) for shape in shapes if shape.sql]
+    if in_project and in_project.lower().split() != sql.lower().split():
+        # The project has moved on since the last ingestion.
+        known, sql, at = [(evidence.run.now, sql), *known], in_project, None
+    clue = Clue(asset.urn, Kind.SQL_CHANGE, "SQL", first_line(sql), "its SQL was replaced", _UNSEEN_SQL, at, _CHANGED)
     for _, old in known:
         if old.lower().split() != sql.lower().split():
+            evidence.sql_changes[evidence.estate.lineage.primary(asset.urn)] = changed_lines(old, sql)
             added, dropped = _lines_only_in(sql, old), _lines_only_in(old, sql)
             was = f", in place of “{shorten(one_line(dropped[0]), 200)}”" if added and dropped else ""
             if added or not dropped:

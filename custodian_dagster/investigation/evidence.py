@@ -7,6 +7,7 @@ from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.catalog.scan import scan
 from custodian_dagster.detection.run import Run
 from custodian_dagster.investigation.rules.notes.reading import LONG_AGO
+from custodian_dagster.model.damage import Symptom
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import AllClear, Clue, Event
@@ -27,6 +28,9 @@ class Evidence:
     all_clears: list[AllClear] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     """What belongs on the timeline without being a clue."""
+    symptoms: list[Symptom] = field(default_factory=list)
+    sql_changes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By table, the lines of a diff."""
     passages: list[Passage] = field(default_factory=list)
     """All the prose that was read, which is what a language model may quote."""
     pages: list[Page] = field(default_factory=list)

@@ -17,6 +17,7 @@ from custodian_dagster.investigation.rules.notes.reading import is_post_mortem
 from custodian_dagster.investigation.rules.root_cause import rank_suspects
 from custodian_dagster.investigation.second_opinion import second_opinion
 from custodian_dagster.investigation.signals import read_assertions, read_incidents_and_measurements, read_runs
+from custodian_dagster.investigation.symptoms import add_roots, read_symptoms
 from custodian_dagster.investigation.writings import read_deprecations, read_descriptions, read_documents, read_page
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.errors import UsageError
@@ -29,9 +30,11 @@ from custodian_dagster.storage.files import StorageError
 from custodian_dagster.writeback.notes import without_notes
 
 _SOURCES = {
+    "open faults": add_roots,
     "descriptions": read_descriptions,
     "documents": read_documents,
     "incidents and measurements": read_incidents_and_measurements,
+    "symptoms": read_symptoms,
     "assertions": read_assertions,
     "job runs": read_runs,
     "deprecations": read_deprecations,
@@ -108,6 +111,8 @@ def investigate(
         gaps=tuple(evidence.gaps),
         narrative=narrative,
         llm_lead=proposed if is_another else None,
+        symptoms=tuple(each for each in evidence.symptoms if cause and each.root in lineage.siblings(cause.urn)),
+        sql_diff=evidence.sql_changes.get(lineage.primary(cause.urn), ()) if cause else (),
     )
     return investigation, case
 

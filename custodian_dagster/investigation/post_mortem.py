@@ -25,6 +25,7 @@ def post_mortem(found: Investigation) -> str:
     sections = {
         "Summary": _summary(found),
         "Root cause": _root_cause(found),
+        "Symptoms": _bullets(each.title for each in found.symptoms),
         "Recommended actions": ["\n".join(f"{n}. {markdown_text(text)}" for n, text in enumerate(found.actions, 1))],
         "Blast radius": _blast_radius(found),
         "Owners to notify": _owners(found),
@@ -74,6 +75,8 @@ def _root_cause(found: Investigation) -> list[str]:
     if found.cause is None:
         return ["Undetermined. No asset is blamed for its place in the lineage alone."]
     parts = _quoted(found, found.cause)
+    if found.sql_diff:
+        parts += ["Its SQL has changed:", markdown_code("\n".join(found.sql_diff), "diff")]
     if not found.cause.by_llm:
         others = [clue for clue in found.suspects[0].clues[1:] if not clue.dismissed]
         parts += ["Also on record there:", *_bullets(map(_inline, others))] if others else []

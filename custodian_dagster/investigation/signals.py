@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+from custodian_dagster.catalog.assertions import asserted_on, assertion_name
 from custodian_dagster.catalog.protocol import Json
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.investigation.evidence import RUN, Evidence
 from custodian_dagster.investigation.rules.notes.reading import first_line
 from custodian_dagster.investigation.writings import notes_in
 from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.error_text import quotable
 from custodian_dagster.model.findings import Finding
 from custodian_dagster.model.investigation import AllClear, Clue, Event, Kind, Topic
 from custodian_dagster.model.labels import is_own
@@ -102,7 +104,7 @@ def read_assertions(evidence: Evidence) -> None:
         entity.urn: (asset, info)
         for entity in evidence.scan("assertion", "assertionInfo", "status")
         if not is_own(entity.urn)
-        and (asset := _asserted_on(info := entity.aspects.get("assertionInfo", {}))) in evidence.hops
+        and (asset := asserted_on(info := entity.aspects.get("assertionInfo", {}))) in evidence.hops
     }
     # The newest result costs the server a query for each, so it is asked only for these.
     results = evidence.run.catalog.get(list(infos), ["assertionRunEvent"]) if infos else {}
@@ -113,7 +115,7 @@ def read_assertions(evidence: Evidence) -> None:
         passing[asset] += result.get("type") == "SUCCESS"
         if result.get("type") != "FAILURE":
             continue
-        quote = first_line(_assertion_name(info) or urn)
+        quote = first_line(assertion_name(info) or urn)
         evidence.passages.append(Passage(asset, "failed assertion", quote))
         is_warning = result.get("severity") == "LOW" or result.get("nativeResults", {}).get("status") == "warn"
         weight = evidence.aged(_ONLY_A_WARNING if is_warning else _FAILED_ASSERTION, at)
@@ -137,25 +139,6 @@ def read_assertions(evidence: Evidence) -> None:
     evidence.checked.append(counted(len(infos), "assertion"))
 
 
-def _details(info: Json) -> Json:
-    return next((value for name, value in info.items() if name.endswith("Assertion")), {})
-
-
-def _asserted_on(info: Json) -> str:
-    details = _details(info)
-    return str(details.get("entity") or details.get("dataset") or info.get("entityUrn") or "")
-
-
-def _assertion_name(info: Json) -> str:
-    details = _details(info)
-    names = (
-        info.get("description"),
-        *(details.get(field) for field in ("nativeType", "logic", "type")),
-        info.get("type"),
-    )
-    return next((name for name in names if isinstance(name, str) and name.strip()), "")
-
-
 def read_runs(evidence: Evidence) -> None:
     """Only the last finished run of each job counts: a later success mends an earlier failure."""
     last: dict[tuple[str, str], Entity] = {}
@@ -172,7 +155,8 @@ def read_runs(evidence: Evidence) -> None:
         errors = [
             text for name, text in run.custom_properties.items() if name.lower().startswith(("error", "exception"))
         ]
-        place, quote = ("failed run's error", first_line(errors[0])) if any(errors[:1]) else ("failed run", run.name)
+        error = quotable(first_line(errors[0])) if errors and evidence.run.settings.pipelines.quote_errors else ""
+        place, quote = ("failed run's error", error) if error else ("failed run", run.name)
         # An error can repeat the row that caused it, so a language model sees only the run's name.
         evidence.passages.append(Passage(asset, "failed run", run.name))
         weight, dismissed = evidence.aged(_FAILED_RUN, run.ran_at), evidence.too_old(run.ran_at)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from custodian_dagster.model.census_size import GoodCensus
 from custodian_dagster.model.closings import MEASURED_RECOVERY, Closing, Ending
+from custodian_dagster.model.damage import Damage, Symptom
 from custodian_dagster.model.labels import Owned, own_urn
 from custodian_dagster.model.urns import digest, entity_type, short_name
 
@@ -63,6 +65,10 @@ class Finding:
     """The title without what it feeds, where it names that."""
     obstacle: str = field(default="", repr=False)
     """For a finding that nothing could be measured, why not. Detectors that meet the same one report it once."""
+    damage: Damage | None = field(default=None, repr=False)
+    """Set it to have the finding recognised as the cause or a symptom of another."""
+    symptoms: tuple[Symptom, ...] = field(default=(), repr=False)
+    """The findings that were folded into it."""
 
     def __post_init__(self) -> None:
         lasting = tuple(urn for urn in self.affected if entity_type(urn) not in _PASSING_TYPES)
@@ -169,7 +175,7 @@ class Record:
         return own_urn("document", f"record.{self.kind}", self.key)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Judgement:
     detector: str
     as_of: datetime
@@ -200,14 +206,20 @@ class Judgement:
     """For a judged urn of which `closings` says nothing."""
     decided_until: datetime | None = None
     """It knows of every decision that people made before this."""
+    symptoms: tuple[Symptom, ...] = ()
+    """Its findings that were folded into others. They are neither told nor over."""
 
     def __post_init__(self) -> None:
         reasons = {key: closing.reason for key, closing in self.closings.items()}
         object.__setattr__(self, "closing_reasons", {**self.closing_reasons, **reasons})
 
+    @cached_property
+    def folded_causes(self) -> frozenset[str]:
+        return frozenset(symptom.cause for symptom in self.symptoms)
+
     def closing(self, urn: str, cause: str = "") -> Closing | None:
         """How a finding on this urn ends if it is no longer made. None if the run cannot tell."""
-        if urn not in self.judged:
+        if urn not in self.judged or cause in self.folded_causes:
             return None
         if cause != urn and cause in self.closings:
             return self.closings[cause]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from custodian_dagster.model.damage import Symptom
+
 
 class Topic(StrEnum):
     """What kind of trouble a clue speaks of, which selects the actions."""
@@ -125,3 +127,7 @@ class Investigation:
     narrative: str = ""
     llm_lead: Clue | None = None
     """What a language model proposed beside the rules' cause."""
+    symptoms: tuple[Symptom, ...] = ()
+    """The findings that the cause explains."""
+    sql_diff: tuple[str, ...] = ()
+    """How the SQL of the cause has changed, as the lines of a unified diff."""

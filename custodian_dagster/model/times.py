@@ -45,6 +45,10 @@ def day_start(day: date, timezone: str) -> datetime:
     return datetime.combine(day, datetime.min.time(), ZoneInfo(timezone)).astimezone(UTC)
 
 
+def day_end(day: date, timezone: str) -> datetime:
+    return day_start(day + timedelta(days=1), timezone)
+
+
 def parse_time(text: str, what: str) -> datetime:
     """An ISO date or time. Without an offset it is UTC, and a bare date is the start of that day."""
     try:

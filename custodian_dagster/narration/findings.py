@@ -73,8 +73,8 @@ def _draft_all(findings: Findings, run: Run, client: LlmClient | None) -> dict[s
 
 def _is_current(found: Finding, findings: Findings, run: Run) -> bool:
     """A backfill is never written, and its prose would push that of the open incident out of the cache."""
-    judgement = next(each for each in findings.judgements if each.detector == found.detector)
-    return why_behind(run.state, found.detector, judgement.as_of, run.now) is None
+    judgement = next(each for each in findings.judgements if found in each.findings)
+    return why_behind(run.state, judgement.detector, judgement.as_of, run.now) is None
 
 
 def _shareable(found: Finding) -> Sequence[tuple[str, str]]:

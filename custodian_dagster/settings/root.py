@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from custodian_dagster.detectors.drift.settings import DriftOptions, DriftRule
 from custodian_dagster.detectors.freshness.settings import FreshnessOptions, FreshnessRule
+from custodian_dagster.detectors.pipelines.settings import PipelineSettings
 from custodian_dagster.detectors.schema.settings import SchemaOptions
 from custodian_dagster.detectors.sweep.settings import SweepSettings
 from custodian_dagster.detectors.volume.settings import VolumeOptions, VolumeRule
@@ -85,6 +86,7 @@ class Settings(SettingsGroup):
     schema_options: SchemaOptions = SchemaOptions()
     drift: tuple[DriftRule, ...] = ()
     drift_options: DriftOptions = DriftOptions()
+    pipelines: PipelineSettings = PipelineSettings()
     dbt: DbtSettings = DbtSettings()
     keys: Keys = Field(default_factory=dict)
     metrics: MetricRules = ()

@@ -47,6 +47,13 @@ class IncidentPlanner:
         self._states: dict[str, IncidentState] = {}
         self._baselines: dict[str, list[str]] = {}
         self._written: set[str] = set()
+        self._planned_with = {
+            urn: judgement.detector
+            for judgement in draft.findings.judgements
+            for found in judgement.findings
+            for urn in (found.incident_urn, *(each.incident_urn for each in found.symptoms))
+        }
+        """A cause and its symptoms are planned together, whichever detectors found them."""
         self.impacts: dict[str, tuple[str, ...]] = {}
         """By incident, what should carry the impact tag. Incidents that were not judged are absent."""
         self.overflow: list[Finding] = []
@@ -55,12 +62,14 @@ class IncidentPlanner:
         """Gives the urns of the incidents that it closes."""
         prefix = own_prefix("incident", judgement.detector)
         wanted = {found.incident_urn: found for found in judgement.findings if found.incident_type and found.urn}
-        known = {urn: self._info(urn) for urn in self._stored if urn.startswith(prefix)}
+        known = {urn: self._info(urn) for urn in self._stored if self._is_with(judgement, urn, prefix)}
+        roots = {each.incident_urn: root for root in wanted.values() for each in root.symptoms}
         targets = {urn: _target(info) for urn, info in known.items()}
         targets.update((urn, found.urn or "") for urn, found in wanted.items())
         watched = [urn for urn in targets if urn in wanted or self._is_open(urn)]
         entities = self._draft.read((targets[urn] for urn in watched), ["status", "deprecation"])
-        causes = {own_urn("incident", judgement.detector, cause): cause for cause in judgement.closings}
+        named = (*judgement.closings, *judgement.folded_causes)
+        causes = {own_urn("incident", judgement.detector, cause): cause for cause in named}
         self._states = {urn: self._state(urn, info) for urn, info in known.items()}
         self._baselines = defaultdict(list)
         for record in judgement.records:
@@ -72,10 +81,13 @@ class IncidentPlanner:
                     self._close(urn, ended)
             elif urn in wanted:
                 self._raise(urn, wanted[urn], judgement)
+            elif root := roots.get(urn):
+                if (state := self._states.get(root.incident_urn)) and state.state == ACTIVE:
+                    self._close(urn, Closing(Ending.JOINED, f"it is a symptom of the incident “{root.title}”."))
             elif closing := judgement.closing(target, causes.get(urn, "")):
                 self._close(urn, closing)
         # A hold outlives its incident when the write that opens the one, or releases the other, has failed.
-        held = {urn for urn in self._draft.records.all(impacts.RECORD) if urn.startswith(prefix)}
+        held = {urn for urn in self._draft.records.all(impacts.RECORD) if self._is_with(judgement, urn, prefix)}
         self.impacts.update(dict.fromkeys(sorted(held.difference(watched)), ()))
         plan_records(
             self._draft, [self._record(urn) for urn in self._states if self._is_unrecorded(urn)], Stage.BOOKKEEPING
@@ -83,12 +95,15 @@ class IncidentPlanner:
         self._draft.incidents += self._states.values()
         return tuple(urn for urn, state in self._states.items() if state.closing and urn in self._written)
 
+    def _is_with(self, judgement: Judgement, urn: str, prefix: str) -> bool:
+        return self._planned_with[urn] == judgement.detector if urn in self._planned_with else urn.startswith(prefix)
+
     def _info(self, urn: str) -> Json:
         return aspect_of(self._stored.get(urn), INFO)
 
     def _recall(self, urn: str) -> Memory:
         info = self._info(urn)
-        return recall(self._recorded.get(urn), info) or Memory(failing=not _is_ended_by_us(info.get("status", {})))
+        return recall(self._recorded.get(urn), info) or Memory(failing=not is_ended_by_us(info.get("status", {})))
 
     def _is_open(self, urn: str) -> bool:
         return self._info(urn).get("status", {}).get("state") == ACTIVE or self._memory[urn].failing
@@ -109,7 +124,7 @@ class IncidentPlanner:
         status = current.get("status", {})
         opening = status.get("state") != ACTIVE
         is_same = memory.failing and finding.evidence_key.startswith(memory.evidence)
-        if opening and is_same and not _is_ended_by_us(status):
+        if opening and is_same and not is_ended_by_us(status):
             self._memory[urn], self.impacts[urn] = replace(memory, evidence=memory.evidence or finding.evidence_key), ()
             return
         if opening and (finding.snoozed_until or self._room <= 0):
@@ -167,7 +182,7 @@ class IncidentPlanner:
         status, memory, value = current["status"], self._memory[urn], current
         verb, reason = "resolve" if closing.kind is Ending.RECOVERED else "close", closing.reason
         self._memory[urn] = replace(memory, failing=False)
-        if status["state"] == ACTIVE or (memory.failing and not _is_ended_by_us(status)):
+        if status["state"] == ACTIVE or (memory.failing and not is_ended_by_us(status)):
             # A person's resolution stands. Its note joins the history when it gives way to an opening.
             notes = _persons_note(status) if status["state"] == ACTIVE else []
             self._memory[urn] = self._memory[urn].after([*notes, f"{moment(self._draft.now)}: {verb}d: {reason}"])
@@ -199,7 +214,7 @@ def resolved(draft: Draft, info: Json, reason: str, kind: Ending = Ending.OTHER)
     return {**info, "status": {"state": RESOLVED, "message": message, "lastUpdated": audit_stamp(draft.now)}}
 
 
-def _is_ended_by_us(status: Json) -> bool:
+def is_ended_by_us(status: Json) -> bool:
     return status.get("state") != ACTIVE and status.get("message", "").startswith(_ENDED_BY_US)
 
 

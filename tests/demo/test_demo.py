@@ -21,6 +21,19 @@ def test_its_short_load_is_one_incident_on_the_source(built_demo):
     assert [each["entity"] for each in built_demo.json["incidents"] if each["type"] == "VOLUME"] == [source]
 
 
+def test_a_job_that_failed_on_the_dropped_column_is_a_symptom_and_the_other_a_fault(built_demo):
+    findings = built_demo.json["findings"]
+    assert [each["title"] for each in findings if each["detector"] == "pipelines"] == [
+        "shop.treasury.raw_fx_rates was not loaded: treasury.load_fx_rates failed"
+    ]
+    [broken] = [each for each in findings if each["detector"] == "schema"]
+    assert [each["title"] for each in broken["symptoms"] if each["detector"] == "pipelines"] == [
+        "The job train_credit_risk failed"
+    ]
+    assert {row["state"] for row in built_demo.json["pipelines"] if row["kind"] == "model"} == {"SUCCEEDED"}
+    assert "not-a-real-key" not in str(built_demo.json)
+
+
 def test_a_second_run_writes_nothing_and_ignores_a_configured_server(demo_site, monkeypatch):
     monkeypatch.setenv("DATAHUB_GMS_URL", "not even an address")
     printed = demo_site.cli("run", "--json")

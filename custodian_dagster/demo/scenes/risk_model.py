@@ -14,7 +14,7 @@ from custodian_dagster.demo.stage import Stage
 
 MODEL = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,credit_risk,PROD)"
 DROPPED = "years_employed"
-_TRAINING = "urn:li:dataJob:(urn:li:dataFlow:(dagster,risk,prod),train_credit_risk)"
+TRAINING = "urn:li:dataJob:(urn:li:dataFlow:(dagster,risk,prod),train_credit_risk)"
 _CHART = "urn:li:chart:(superset,applicants_by_tenure)"
 _DAYS, _ROWS_A_DAY, _STALLED_DAYS = 45, 400, 3
 _TYPES = {"DOUBLE": "Number", "BIGINT": "Number", "VARCHAR": "String", "BOOLEAN": "Boolean", "TIMESTAMPTZ": "Time"}
@@ -132,9 +132,12 @@ def catalog(stage: Stage) -> Iterator[Write]:
         for name in names:
             features.append(urn := f"urn:li:mlFeature:(credit_risk,{name})")
             yield Write(urn, "mlFeatureProperties", {"sources": [_urn(stage, table)]})
-    training = {"inputDatasets": [_urn(stage, "loan_outcomes")], "outputDatasets": []}
-    yield Write(_TRAINING, "dataJobInputOutput", training)
-    yield Write(MODEL, "mlModelProperties", {"mlFeatures": features, "trainingJobs": [_TRAINING]})
+    training = {
+        "inputDatasets": [_urn(stage, name) for name in ("loan_outcomes", "applications")],
+        "outputDatasets": [],
+    }
+    yield Write(TRAINING, "dataJobInputOutput", training)
+    yield Write(MODEL, "mlModelProperties", {"mlFeatures": features, "trainingJobs": [TRAINING]})
     yield stage.owned_by(MODEL, "risk")
 
     source, profiles = _urn(stage, "applications"), _urn(stage, "applicant_profiles")

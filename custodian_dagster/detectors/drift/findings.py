@@ -12,9 +12,11 @@ from custodian_dagster.detectors.drift.model.verdicts import Cause, Check, Drift
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
 from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
 from custodian_dagster.model.closings import Closing, Ending
+from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Severity
 from custodian_dagster.model.text import counted, some_of
+from custodian_dagster.model.times import day_end, day_start
 
 NAME = "drift"
 _COLUMNS_SHOWN = 15
@@ -67,6 +69,12 @@ def drift_finding(
         incident_type="FIELD" if table else None,
         impacted=impact.models,
         evidence="; ".join(f"{column} {pin.since}" for column, pin in pins),
+        damage=Damage(
+            (Harm.WRONG_RESULTS if checks & _BREAKAGES else Harm.SHIFTED,),
+            since=day_start(max(pin.since for _, pin in pins), "UTC"),
+            by=day_end(min(pin.since for _, pin in pins), "UTC"),
+            columns=tuple(names),
+        ),
     )
 
 
@@ -83,6 +91,7 @@ def blind_spot(estate: Estate, monitor: Monitor, rows: Sequence[DriftRow]) -> Fi
         facts=(("Why", rows[0].detail),),
         owners=estate.owners(monitor.table) if monitor.table else (),
         evidence=rows[0].reason,
+        damage=Damage((Harm.UNREADABLE,)),
     )
 
 

@@ -19,6 +19,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import (
 from custodian_dagster.detectors.freshness.rules.attribution import Attribution, Basis, attribute, with_known_roots
 from custodian_dagster.detectors.freshness.rules.staleness import unmeasured
 from custodian_dagster.model.closings import Closing, Ending
+from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
 from custodian_dagster.model.reach import Reach
@@ -272,6 +273,7 @@ class Ruling:
             impacted=tuple(models),
             gist=measured,
             evidence=f"{verdict.reason} {verdict.newest.isoformat() if verdict.newest else ''}".strip(),
+            damage=_damage(case),
         )
 
     def _blind_spots(self) -> list[Finding]:
@@ -295,6 +297,7 @@ class Ruling:
                 next_step=case.verdict.next_step,
                 owners=self._estate.owners(urn) if urn else (),
                 evidence=case.verdict.reason.value,
+                damage=Damage((Harm.UNREADABLE,)),
                 gist=case.verdict.evidence,
             )
             for urn, name, case in spots
@@ -336,6 +339,15 @@ class Ruling:
     def _names(self, urns: Sequence[str]) -> str:
         shown = ", ".join(map(self._estate.name, urns[:_NAMES_SHOWN]))
         return shown if len(urns) <= _NAMES_SHOWN else f"{shown} and {len(urns) - _NAMES_SHOWN:,} more"
+
+
+def _damage(case: Case) -> Damage:
+    """It stopped between its newest row and the time when the next was due."""
+    if case.verdict.reason is Reason.EMPTIED:
+        return Damage((Harm.FEWER_ROWS,), is_traced=True)
+    newest, promise = case.verdict.newest, case.declaration and case.declaration.promise
+    due = promise.broken_at(newest) if promise and newest else None
+    return Damage((Harm.LATE,), since=newest, by=due, is_traced=True)
 
 
 def _severity(verdict: Verdict) -> Severity:

@@ -36,7 +36,11 @@ DETECTOR = Detector(
     view=view.sections,
     json=view.as_json,
     check=Check("schemas_stable", "No column is removed, renamed or incompatibly retyped.", view.failures),
-    wakes_on=Wakes(frozenset(("dataset", aspect) for aspect in ("status", "schemaMetadata", "siblings")), on_gap=True),
+    wakes_on=Wakes(
+        frozenset(("dataset", aspect) for aspect in ("status", "schemaMetadata", "siblings")),
+        on_gap=True,
+        on_failure=True,
+    ),
     accept=_accept,
     clues=lambda result: Clues(result.judgement.findings),
     facts_for_llm=lambda finding: finding.facts,

@@ -5,6 +5,7 @@ from shlex import quote
 
 from custodian_dagster.detection.features import ColumnLineage, impact_facts, model_suffix
 from custodian_dagster.detectors.schema.model import Change, FieldChange
+from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.model.text import counted, some_of
@@ -48,6 +49,11 @@ def schema_finding(
         incident_type="DATA_SCHEMA" if consumed else None,
         impacted=impact.models,
         evidence="; ".join(f"{change.column} {change.change} {change.after or ''}" for change in own),
+        damage=Damage(
+            tuple({Harm.COLUMNS_RETYPED if each.change is Change.RETYPED else Harm.COLUMNS_LOST: None for each in own}),
+            columns=tuple(change.column for change in own),
+            is_traced=True,
+        ),
     )
 
 

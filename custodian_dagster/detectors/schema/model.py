@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from custodian_dagster.model.findings import Judgement, Severity
+
+IN_WAREHOUSE = "warehouse"
+"""The `kind` of a field whose name and type were read in a warehouse."""
+SeenIn = Literal["warehouse", "catalogue"]
 
 
 class Field(NamedTuple):
@@ -55,6 +59,7 @@ class SchemaRow:
     renamed_to: str | None = None
     root: str | None = None
     """For a break, the table upstream where the same one began. None on that table and its siblings."""
+    seen_in: SeenIn = "catalogue"
 
 
 @dataclass(frozen=True)
@@ -67,4 +72,4 @@ class SchemaResult:
     first_seen: tuple[str, ...] = ()
     """Datasets that had no baseline until now."""
     unknown: tuple[str, ...] = ()
-    """Datasets that have a baseline, but no schema in the catalogue today."""
+    """Datasets that have a baseline, but no schema today."""

@@ -14,9 +14,19 @@ from custodian_dagster.detection.known_roots import KnownRoots
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.schema.findings import NAME, schema_finding
 from custodian_dagster.detectors.schema.measure.baselines import RECORD, Baseline, Baselines, DurableBaseline, pack
-from custodian_dagster.detectors.schema.model import Field, FieldChange, SchemaResult, SchemaRow
+from custodian_dagster.detectors.schema.measure.warehouse import Listing, read_listings
+from custodian_dagster.detectors.schema.model import (
+    IN_WAREHOUSE,
+    Change,
+    Field,
+    FieldChange,
+    SchemaResult,
+    SchemaRow,
+    SeenIn,
+)
 from custodian_dagster.detectors.schema.rules.comparison import compare_schemas, fields_of, next_baseline
 from custodian_dagster.detectors.schema.rules.roots import Break, break_key, echo_roots, find_roots, with_known_roots
+from custodian_dagster.detectors.schema.rules.two_sources import respelled, warehouse_fields
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.column_patterns import column_fits
 from custodian_dagster.model.entity import Entity
@@ -43,6 +53,14 @@ class _Comparison:
     def following(self) -> tuple[Field, ...]:
         return next_baseline(self.before, self.current, self.changes)
 
+    def seen_in(self, change: FieldChange) -> SeenIn:
+        """A column that is gone was looked for where its parent, or the table's other columns, were read."""
+        field = next((each for each in self.current if each.name == change.column), None)
+        parent = change.column.rpartition(".")[0]
+        peers = (each for each in self.current if each.name.rpartition(".")[0] == parent)
+        is_listed = any(each.kind == IN_WAREHOUSE for each in ([field] if field else peers))
+        return "warehouse" if is_listed and change.change is not Change.NULLABILITY else "catalogue"
+
 
 class SchemaReview:
     """Compares every dataset, since a root may lie outside the scope, and judges only those inside it."""
@@ -58,42 +76,67 @@ class SchemaReview:
         self._compared: dict[str, _Comparison] = {}
         self._first_seen: dict[str, Baseline] = {}
         self._unknown: dict[str, tuple[FieldChange, ...]] = {}
-        self._excluded: set[str] = set()
         self._once_broken = set(self._durable)
         self._accepted_now: dict[str, str] = {}
         self._accepted_table: set[str] = set()
         self._unchanged = 0
+        self._excluded = {
+            each.urn for each in estate.datasets if any(name_matches(name, each) for name in self._options.exclude)
+        }
+        listings = self._read_warehouses()
         for entity in estate.datasets:
-            self._look_at(entity)
+            self._look_at(entity, listings.get(estate.lineage.primary(entity.urn)) if listings else None)
         self._departed = departures(NAME, self._baselines.urns() | self._durable.keys(), estate, run)
 
-    def _look_at(self, entity: Entity) -> None:
+    def _read_warehouses(self) -> dict[str, Listing]:
+        estate = self._estate
+        watched = (
+            estate.lineage.primary(each.urn)
+            for each in (estate.datasets if self._run.settings.warehouses else ())
+            if each.urn not in self._excluded
+            if each.urn in self.scope or each.urn in self._durable or self._baselines.get(each.urn)
+        )
+        return read_listings([estate.entities[urn] for urn in dict.fromkeys(watched)], estate, self._run.settings)
+
+    def _look_at(self, entity: Entity, listing: Listing | None) -> None:
         urn = entity.urn
         local, durable = self._baselines.get(urn), self._durable.get(urn)
+        known, listed = durable or local, listing.columns if listing else ()
         if local and local.was_broken:
             self._once_broken.add(urn)
-        if any(name_matches(pattern, entity) for pattern in self._options.exclude):
-            self._excluded.add(urn)
+        if urn in self._excluded:
             return
-        if entity.columns_json is None or entity.columns_json in _NO_FIELDS:
-            if local or durable:
+        # The catalogue may be behind the warehouse, so it cannot stand in for one that does not answer.
+        is_away = listing and not listed and known and any(field.kind == IN_WAREHOUSE for field in known.fields)
+        if is_away or (entity.columns_json in _NO_FIELDS and not listed):
+            if known:
                 self._unknown[urn] = local.breaks if local else ()
             return
-        fingerprint = hashlib.sha1(entity.columns_json.encode(), usedforsecurity=False).hexdigest()[:16]
+        seen = f"{entity.columns_json}{listed or ''}"
+        fingerprint = hashlib.sha1(seen.encode(), usedforsecurity=False).hexdigest()[:16]
         if local and local.fingerprint == fingerprint and not durable:
             self._unchanged += urn in self.scope
             return
-        known = durable or local
         if not known and urn not in self.scope:
             return
-        current = fields_of(entity.columns or ())
-        if not known:
-            self._first_seen[urn] = Baseline(fingerprint, pack(current))
-            return
-        before = known.fields
-        changes = compare_schemas(before, current, entity.platform or "")
-        counting = [change for change in changes if not _is_in(change, self._options.ignore_columns)]
-        self._compared[urn] = _Comparison(before, current, counting, fingerprint)
+        catalogued = fields_of(entity.columns or ())
+        if listed and not catalogued:
+            # dbt's source gives a schema only to its own twin. Starting from nothing, a break would be the baseline.
+            twins = self._estate.table(urn)
+            catalogued = fields_of(next(filter(None, (each.columns for each in twins)), ()))
+            earlier = (self._durable.get(each.urn) or self._baselines.get(each.urn) for each in twins)
+            known = known or next(filter(None, earlier), None)
+        current = warehouse_fields(listed, catalogued) if listed else catalogued
+        if known or listed:
+            platform = listing.platform if listing and listed else entity.platform or ""
+            before = respelled(known.fields if known else catalogued, current, platform)
+            changes = compare_schemas(before, current, platform)
+            counting = [change for change in changes if not _is_in(change, self._options.ignore_columns)]
+            comparison = _Comparison(before, current, counting, fingerprint)
+            if known or comparison.breaks:
+                self._compared[urn] = comparison
+                return
+        self._first_seen[urn] = Baseline(fingerprint, pack(current))
 
     def _breaks_by_root(self) -> dict[str, dict[str, list[FieldChange]]]:
         # A table whose schema is unknown today keeps its last breaks, or each of its echoes would become a root.
@@ -133,7 +176,7 @@ class SchemaReview:
             (urn, change): root for root in grouped for urn, changes in grouped[root].items() for change in changes
         }
         rows = [
-            _row(urn, change, root if root not in estate.lineage.siblings(urn) else None)
+            _row(urn, change, root if root not in estate.lineage.siblings(urn) else None, each.seen_in(change))
             for urn, each in self._compared.items()
             if urn in self.scope
             for change in each.changes
@@ -244,7 +287,7 @@ def _is_in(change: FieldChange, patterns: Sequence[str]) -> bool:
     return any(column_fits(path, patterns) for path in accumulate(change.column.split("."), "{}.{}".format))
 
 
-def _row(urn: str, change: FieldChange, root: str | None) -> SchemaRow:
+def _row(urn: str, change: FieldChange, root: str | None, seen_in: SeenIn) -> SchemaRow:
     return SchemaRow(
         urn,
         change.column,
@@ -255,4 +298,5 @@ def _row(urn: str, change: FieldChange, root: str | None) -> SchemaRow:
         change.after,
         change.renamed_to,
         root,
+        seen_in,
     )

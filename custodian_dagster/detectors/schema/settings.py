@@ -10,3 +10,5 @@ class SchemaOptions(SettingsGroup):
     """Globs on dataset names, or urns, whose schemas may change freely."""
     ignore_columns: Names = ()
     """Names or globs of columns whose changes do not count, such as a loader's `_airbyte_*`."""
+    warehouse: bool = True
+    """Read the columns in each configured warehouse, so that a break is seen before the next ingestion."""

@@ -18,7 +18,7 @@ _STANDING = {
     Severity.WARNING: ("warning", Tone.WARNING),
     Severity.INFO: ("harmless", Tone.INFO),
 }
-_FIELDS = ("column", "change", "severity", "before", "after", "renamed_to", "detail", "root", "urn")
+_FIELDS = ("column", "change", "severity", "before", "after", "renamed_to", "detail", "root", "urn", "seen_in")
 
 
 def schema_headline(result: SchemaResult) -> str:
@@ -49,7 +49,7 @@ def sections(result: SchemaResult, subject: Subject) -> list[Section]:
     ]
     changes = table(["Dataset", "Column", "Severity", "Change", "Evidence"], result.rows, partial(_cells, subject))
     unknown = table(["Dataset"], result.unknown, lambda urn: [subject.entity(urn)])
-    missing = "They had a schema, and the catalogue has none for them today."
+    missing = "They had a schema, and none could be read today."
     severities = Counter(row.severity for row in result.rows)
     section = Section(
         "schema",
@@ -77,12 +77,13 @@ def sections(result: SchemaResult, subject: Subject) -> list[Section]:
 
 def _cells(subject: Subject, row: SchemaRow) -> list[Cell | str]:
     began = f"It began in {subject.estate.name(row.root)}." if row.root else ""
+    seen = "Seen in the warehouse." if row.seen_in == "warehouse" else ""
     return [
         subject.entity(row.urn),
         Cell(row.column, kind="name"),
         badge(*_STANDING[row.severity]),
         Cell(str(row.change), kind="brief"),
-        Cell(row.detail, began),
+        Cell(row.detail, f"{began} {seen}".strip()),
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from custodian_dagster.detection.detector import Check, Clues, Detected, Detector
+from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
 from custodian_dagster.detectors.freshness.model.verdicts import Reason
@@ -148,7 +148,9 @@ DETECTOR: Detector[VolumeResult] = Detector(
     after=("freshness",),
     kinds=("python", "sql"),
     reads_manifest=True,
+    measures_the_past=True,
     owns=Owned(assertions=True),
+    wakes_on=Wakes(on_failure=True),
     accept=accept_volume,
     clues=lambda result: Clues(result.judgement.findings),
 )

@@ -15,9 +15,11 @@ from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import UNBOUNDED, Anomaly, Band, Fault, VolumeRow, VolumeState
 from custodian_dagster.detectors.volume.rules.roots import find_roots
 from custodian_dagster.model.closings import Closing, Ending
+from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Record, Severity
 from custodian_dagster.model.text import counted, some_of
+from custodian_dagster.model.times import day_end, day_start
 from custodian_dagster.model.urns import entity_type
 
 NAME = "volume"
@@ -244,6 +246,13 @@ class Ruling:
             impacted=tuple(models),
             evidence=f"{fault.anomaly} {episode.since}",
             gist=facts["Measured"] or "",
+            damage=Damage(
+                (Harm.FEWER_ROWS if fault.anomaly.is_shortfall else Harm.MORE_ROWS,),
+                since=day_start(episode.since, monitor.query.timezone),
+                by=day_end(episode.since, monitor.query.timezone),
+                until=day_end(episode.last, monitor.query.timezone),
+                is_traced=True,
+            ),
         )
 
     def _blind_spots(self, unmatched: Sequence[str]) -> list[Finding]:
@@ -267,6 +276,7 @@ class Ruling:
                 next_step=remedies.get(reason, "Check its rule under `volume:`."),
                 owners=self._estate.owners(urn) if urn else (),
                 evidence=reason,
+                damage=Damage((Harm.UNREADABLE,)),
             )
             for urn, name, reason, why in spots
         ]

@@ -25,7 +25,7 @@ class DurableBaseline:
 
 class Baseline(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     fingerprint: str
-    """Of the catalogue's schema when it last agreed with the baseline. While that holds, nothing is decoded."""
+    """Of the schema when it last agreed with the baseline. While that holds, nothing is decoded."""
     packed: bytes
     breaks: tuple[FieldChange, ...] = ()
     was_broken: bool = False
@@ -63,7 +63,7 @@ class Baselines:
         keep: dict[str, object] = {}
         for key, changed in by_file.items():
             stored = self._read(key)
-            merged = stored | changed if replace else changed | stored
+            merged = stored | (changed if replace else _without_moving(changed, stored))
             if (merged := {urn: each for urn, each in merged.items() if urn not in dropped}) != stored:
                 keep[key] = merged
         return keep
@@ -72,6 +72,16 @@ class Baselines:
         if key not in self._files:
             self._files[key] = self._state.read(key, dict[str, Baseline]) or {}
         return self._files[key]
+
+
+def _without_moving(changed: dict[str, Baseline], stored: dict[str, Baseline]) -> dict[str, Baseline]:
+    """A baseline still learns that it saw a break, or a team that never writes would never hear of the recovery."""
+    return {
+        urn: msgspec.structs.replace(old, was_broken=old.was_broken or new.was_broken)
+        if (old := stored.get(urn))
+        else new
+        for urn, new in changed.items()
+    }
 
 
 def _file_of(urn: str) -> str:

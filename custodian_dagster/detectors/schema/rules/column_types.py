@@ -58,6 +58,11 @@ _PLATFORM_ALIASES = {
     "sqlite": {"(tiny|small|big)?int(eger)?": "int64", "float|real": "double"},
     "clickhouse": {"int8": "tinyint"},
 }
+_CLASSES = {
+    **dict.fromkeys(("integer", "decimal", "float", "boolean"), "number"),
+    **dict.fromkeys(("instant", "timestamp", "date", "time"), "time"),
+    "text": "text",
+}
 # Every old value has an equal in the new type, but arithmetic, formats or zones may differ.
 _LOSSLESS = {
     ("integer", "float"),
@@ -133,6 +138,12 @@ def record_members(native: str) -> tuple[tuple[str, str], ...]:
             start = token.end()
     members = tuple(((part[1] or part[2] or part[3]).replace('""', '"'), part[4]) for part in parts if part)
     return members if len(members) == len(parts) else ()
+
+
+def are_unlike(one: str, other: str, platform: str) -> bool:
+    """Whether two types differ by more than any connector's spelling could: a number, a text, a time."""
+    classes = {_CLASSES.get(parsed.family) if (parsed := _parse(native, platform)) else None for native in (one, other)}
+    return len(classes) == 2 and None not in classes
 
 
 def _bare(native: str) -> Field:

@@ -1,0 +1,10 @@
+name: bakery
+profile: bakery
+flags:
+  send_anonymous_usage_stats: false
+models:
+  bakery:
+    staging:
+      +materialized: view
+    marts:
+      +materialized: table

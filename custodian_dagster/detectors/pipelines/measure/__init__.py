@@ -1,0 +1,1 @@
+"""Reading what dbt, DataHub and Dagster recorded."""

@@ -1,0 +1,123 @@
+"""Bringing what is known of each model, test and job up to date, from every place that records them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from urllib.parse import unquote
+
+from pydantic import BaseModel, SecretStr
+
+from custodian_dagster.dbt.run_results import SOURCE
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.pipelines.measure.assertions import read_assertions
+from custodian_dagster.detectors.pipelines.measure.catalogue_runs import catalogue_runs, loaded_runs
+from custodian_dagster.detectors.pipelines.measure.dbt_files import read_dbt_files
+from custodian_dagster.detectors.pipelines.model import Standing
+from custodian_dagster.detectors.pipelines.rules import updated
+from custodian_dagster.model.error_text import quotable
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.run_reports import RunReport, RunState
+
+STATE_KEY = "pipelines/standings"
+_RUN = "dataProcessInstanceProperties"
+_PASSWORD = re.compile(r"://[^:/@]*:(.+)@")
+# A run that ended while the last look was under way must not fall between two looks.
+_OVERLAP = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Each dbt command replaces `run_results.json`, so what the last one did not run is known only from here."""
+
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    dagster_read_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Gathered:
+    memory: Memory
+    removed: frozenset[str]
+    """Keys of what no longer exists."""
+    problems: tuple[str, ...]
+    """What could not be read."""
+    notices: tuple[str, ...]
+
+
+def gather(estate: Estate, run: Run) -> Gathered:
+    options = run.settings.pipelines
+    memory: Memory = run.state.read(STATE_KEY, Memory) or Memory()
+    known, oldest, read_at = memory.standings, min(run.as_of, run.now) - options.max_age, memory.dagster_read_at
+    dbt = read_dbt_files(run.settings, needs_nodes=any(each.report.source == SOURCE for each in known.values()))
+    problems: list[str | None] = [*dbt.problems]
+    others: list[RunReport] = []
+    removed: set[str] = set()
+    notices: tuple[str, ...] = ()
+    if options.catalogue:
+        assertions, removed = read_assertions(run.catalog)
+        others += [*_with_links(list(catalogue_runs(estate)), known, oldest, run), *assertions.reports]
+        problems.append(assertions.problem)
+    if options.dagster and run.read_orchestrator:
+        since = max(read_at - _OVERLAP, oldest) if read_at and read_at <= run.now else oldest
+        steps, read_at = run.read_orchestrator(since), run.now
+        others += steps.reports
+        notices = tuple(filter(None, [steps.problem]))
+    recent = (each for each in others if each.at >= oldest or each.key in known)
+    secrets = set(_secrets(run.settings))
+    reports = [
+        replace(each, error=quotable(each.error, secrets)) if each.error else each
+        for each in (*dbt.reports, *loaded_runs(estate), *recent)
+    ]
+    standings = updated(known, reports, run.now)
+    removed = (removed | _removed(standings, dbt.nodes, estate)) - dbt.nodes
+    kept = {
+        key: each if options.quote_errors else replace(each, report=replace(each.report, error=None))
+        for key, each in standings.items()
+        if each.report.at >= oldest or each.failing_since or (each.report.source == SOURCE and key not in removed)
+    }
+    return Gathered(Memory(kept, read_at), frozenset(removed), tuple(filter(None, problems)), notices)
+
+
+def _removed(standings: Mapping[str, Standing], nodes: frozenset[str], estate: Estate) -> set[str]:
+    """What has left its dbt project, or was deleted from the catalogue."""
+    projects = set(map(_project, nodes))
+    left = {key for key, each in standings.items() if each.report.source == SOURCE and _project(key) in projects}
+    live: set[str] = set()
+    deleted: set[str] = set()
+    for entity in estate.rows if standings else ():
+        key = entity.custom_properties.get("dbt_unique_id", entity.urn)
+        if key in standings:
+            (deleted if entity.removed else live).add(key)
+    return left | (deleted - live)
+
+
+def _project(unique_id: str) -> str:
+    return unique_id.split(".")[:2][-1]
+
+
+def _with_links(
+    runs: list[tuple[RunReport, str]], known: Mapping[str, Standing], oldest: datetime, run: Run
+) -> Iterator[RunReport]:
+    """A census keeps no links, and only each job's last failure needs one."""
+    last = {report.key: (report, urn) for report, urn in sorted(runs, key=lambda each: each[0].at)}
+    failed = [
+        urn for each, urn in last.values() if each.state is RunState.FAILED and (each.at >= oldest or each.key in known)
+    ]
+    stored = run.catalog.get(failed, [_RUN]) if failed else {}
+    for report, urn in runs:
+        yield replace(report, url=stored[urn].aspects.get(_RUN, {}).get("externalUrl")) if urn in stored else report
+
+
+def _secrets(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        secret = value.get_secret_value()
+        if password := _PASSWORD.search(secret):
+            yield from (password[1], unquote(password[1]))
+        elif "://" not in secret:
+            yield secret
+    elif isinstance(value, BaseModel):
+        yield from _secrets(vars(value))
+    elif isinstance(value, Mapping):
+        yield from _secrets(tuple(value.values()))
+    elif isinstance(value, tuple):
+        yield from (secret for each in value for secret in _secrets(each))

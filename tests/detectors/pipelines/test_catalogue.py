@@ -1,0 +1,125 @@
+"""Runs and assertions as DataHub records them, and a real dbt build as `catalog load` keeps it."""
+
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from custodian_dagster.catalog.protocol import Write
+from custodian_dagster.catalog_files import load_paths
+from custodian_dagster.defs.dbt import compile_if_outdated
+from custodian_dagster.detection.run import no_progress
+from tests.support.aspects import STAMP, ago, removed, table, urn
+from tests.support.watch import Watch
+
+FLOW = "urn:li:dataFlow:(airflow,nightly,prod)"
+JOB = f"urn:li:dataJob:({FLOW},load_orders)"
+SUITE = "urn:li:assertion:suite-1"
+PROJECT = {
+    "dbt_project.yml": "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}",
+    "profiles.yml": "shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}",
+    "models/orders.sql": "select 1 as id, 9 as store_id union all select 2, 9",
+    "models/stores.sql": "select 1 as id",
+    "models/by_store.sql": "select store_id from {{ ref('orders') }}, {{ ref('stores') }}",
+    "models/days.sql": "select 1 as day",
+    "models/sales.sql": "select amout from {{ ref('days') }}",
+    "models/board.sql": "select * from {{ ref('sales') }}",
+    "models/schema.yml": """
+models:
+  - name: orders
+    columns: [{name: store_id, data_tests: [{relationships: {arguments: {to: ref('stores'), field: id}}}]}]
+""",
+}
+
+
+def run_of(parent, days, result, **properties):
+    run = f"urn:li:dataProcessInstance:{len(parent)}-{days}"
+    event = {
+        "timestampMillis": ago(days),
+        "status": "COMPLETE",
+        "result": {"type": result, "nativeResultType": "airflow"},
+    }
+    about = {"name": "run", "created": STAMP, "customProperties": {}, **properties}
+    return [
+        Write(run, "dataProcessInstanceProperties", about),
+        Write(run, "dataProcessInstanceRelationships", {"parentTemplate": parent, "upstreamInstances": []}),
+        Write(run, "dataProcessInstanceRunEvent", event),
+    ]
+
+
+def result_of(days, kind, **fields):
+    event = {"timestampMillis": ago(days), "runId": str(days), "assertionUrn": SUITE, "asserteeUrn": urn("orders")}
+    return [Write(SUITE, "assertionRunEvent", {**event, "status": "COMPLETE", "result": {"type": kind, **fields}})]
+
+
+@pytest.fixture
+def watch(any_site):
+    job = [
+        Write(JOB, "dataJobInfo", {"name": "load_orders", "type": {"string": "COMMAND"}, "customProperties": {}}),
+        Write(JOB, "dataJobInputOutput", {"inputDatasets": [], "outputDatasets": [urn("orders")]}),
+    ]
+    any_site.add(table("orders"), job)
+    return Watch(any_site)
+
+
+def test_a_failed_task_is_one_alert_on_its_table_with_a_link_to_its_log(watch):
+    title = "orders was not loaded: nightly.load_orders failed"
+    log = "https://airflow.example.com/log?task=load_orders"
+    watch.site.add(run_of(JOB, 3, "SUCCESS"), run_of(JOB, 2, "FAILURE", externalUrl=log), run_of(FLOW, 2, "FAILURE"))
+    assert watch.run("pipelines") == [title]
+    assert (watch.facts["Run"], watch.facts["Error"]) == (log, "none was recorded")
+    watch.site.add(run_of(JOB, 1, "UP_FOR_RETRY"))
+    assert watch.run("pipelines") == []
+    watch.site.add(run_of(JOB, 0, "SUCCESS"))
+    assert (watch.run("pipelines"), watch.open_incidents) == ([f"Resolved: {title}"], [])
+
+
+def test_an_abandoned_job_is_no_news_but_a_known_failure_does_not_expire(watch):
+    watch.site.add(run_of(JOB, 40, "FAILURE"))
+    assert watch.run("pipelines") == []
+    watch.site.add(run_of(JOB, 1, "FAILURE", customProperties={"error": "Timeout, token=abc123"}))
+    assert len(watch.run("pipelines")) == 1
+    assert watch.facts["Error"] == "Timeout, token=***"
+    watch.wait(days=40)
+    assert (watch.run("pipelines"), len(watch.open_incidents)) == ([], 1)
+    watch.site.add(removed(JOB))
+    assert [headline.partition(":")[0] for headline in watch.run("pipelines")] == ["Rule removed"]
+
+
+def test_another_tools_assertion_is_told_and_followed(watch):
+    details = {"dataset": urn("orders"), "scope": "DATASET_COLUMN", "operator": "NOT_NULL", "nativeType": "expect_id"}
+    watch.site.add([Write(SUITE, "assertionInfo", {"type": "DATASET", "datasetAssertion": details})])
+    watch.site.add(result_of(2, "FAILURE", unexpectedCount=12))
+    assert watch.run("pipelines") == ["orders: the test expect_id failed on 12 rows"]
+    watch.site.add(result_of(1, "SUCCESS"))
+    assert watch.run("pipelines") == ["Resolved: orders: the test expect_id failed on 12 rows"]
+
+
+def test_a_real_build_reads_the_same_loaded_or_from_its_file_and_outlives_our_compile(site):
+    (site.folder / "models").mkdir()
+    for name, text in PROJECT.items():
+        (site.folder / name).write_text(text)
+    assert subprocess.run([Path(sys.executable).with_name("dbt"), "build"], capture_output=True).returncode == 1
+    load_paths(site.catalog, [site.folder / "target"])
+    watch = Watch(site)
+    watch.time = datetime.now(UTC)
+
+    assert sorted(watch.run("pipelines")) == [
+        "shop.main.orders: the test relationships_orders_store_id__id__ref_stores_ failed on 2 rows",
+        "shop.main.sales failed to build",
+    ]
+    loaded = {(row.name, row.state, row.error, row.root, row.urn) for row in watch.results["pipelines"].rows}
+    assert {name: root for name, state, _, root, _ in loaded if state == "SKIPPED"} == {
+        "board": urn("shop.main.sales", "duckdb"),
+        "by_store": urn("shop.main.orders", "duckdb"),
+    }
+    assert any('"amout" not found' in (error or "") for _, _, error, *_ in loaded)
+
+    site.configure(dbt={"project_dir": ".", "profiles_dir": "."}, pipelines={"catalogue": False})
+    assert compile_if_outdated(site.settings, no_progress)
+    assert not compile_if_outdated(site.settings, no_progress)
+    (site.settings.home / "state" / "pipelines" / "standings.json").unlink()
+    assert watch.run("pipelines") == []
+    assert {(row.name, row.state, row.error, row.root, row.urn) for row in watch.results["pipelines"].rows} == loaded
