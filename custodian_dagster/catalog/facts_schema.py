@@ -37,6 +37,7 @@ def schema_facts(schema: Json, edits: Json | None) -> dict[str, Any]:
     return {
         "columns_json": packed(columns),
         "column_labels": tuple(dict.fromkeys(all_labels)),
+        "foreign_tables": tuple({key["foreignDataset"]: None for key in schema.get("foreignKeys") or ()}),
         "primary_key": tuple(primary_key or (column[0] for column in columns if column[4])),
     }
 

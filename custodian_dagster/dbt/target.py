@@ -17,6 +17,8 @@ from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 from custodian_dagster.catalog.registry import silence_client
 from custodian_dagster.dbt.freshness import with_freshness
+from custodian_dagster.dbt.needs import with_needs
+from custodian_dagster.dbt.references import platform_of
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import dataset_key
 
@@ -24,8 +26,6 @@ MANIFEST = "manifest.json"
 _SCHEMA = b"schemas.getdbt.com/dbt/manifest/"
 _REGENERATE = "Run `dbt docs generate`, then load the target folder again."
 _REQUIRED_KEY = {"manifest": "nodes", "catalog": "nodes", "sources": "results", "run_results": "results"}
-# Any other adapter has the same name as its DataHub platform.
-_PLATFORMS = {"sqlserver": "mssql", "synapse": "mssql", "fabric": "mssql", "alloydb": "postgres"}
 # The source only warns of these, but a lost node takes its edges with it and its parents would look unused.
 _LOST_NODE = (
     "Failed to parse dbt node",
@@ -72,7 +72,7 @@ def read_dbt_target(target: Path) -> DbtTarget:
     adapter = artifacts["manifest"]["metadata"].get("adapter_type")
     if not isinstance(adapter, str) or not adapter:
         raise BrokenExport(manifest_path, "it names no adapter, so its warehouse is unknown", _REGENERATE)
-    records, failures = _ingest(manifest_path, artifacts, _PLATFORMS.get(adapter, adapter))
+    records, failures = _ingest(manifest_path, artifacts, platform_of(adapter))
     writes = []
     for record in records:
         for change in changes_of(record, str(manifest_path)):
@@ -80,7 +80,7 @@ def read_dbt_target(target: Path) -> DbtTarget:
                 writes.append(Write(change.write.urn, change.write.aspect, change.write.value, if_version=ABSENT))
             elif isinstance(change, Write):
                 writes.append(change)
-    writes = list(with_freshness(writes, artifacts["manifest"]))
+    writes = list(with_needs(with_freshness(writes, artifacts["manifest"]), artifacts["manifest"]))
     return DbtTarget([*writes, *_sibling_patches(writes)], (*_notes(manifest_path, artifacts), *failures))
 
 

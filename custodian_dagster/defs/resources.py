@@ -12,6 +12,7 @@ from pydantic import Field
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.defs.team_assets import team_asset_inputs
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.scope import Scope
@@ -105,6 +106,7 @@ class Steward:
             scope=self.scope,
             use_llm=self._options.get("use_llm", True),
             progress=self._progress,
+            asset_inputs=lambda: team_asset_inputs(context.job_def, RESOURCE),
         )
 
     def _as_of(self, context: Context, now: datetime) -> datetime:

@@ -1,6 +1,6 @@
 """What a detector is given besides the estate."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -10,6 +10,8 @@ from custodian_dagster.catalog.census import Progress, take_census
 from custodian_dagster.catalog.facts_usage import UsageReader, usage_reader
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.dbt.references import with_group_owners
+from custodian_dagster.model.assets import AssetInput
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.scope import Scope
@@ -39,6 +41,8 @@ class Run:
     progress: Progress = no_progress
     earlier: Mapping[str, Any] = field(default_factory=dict)
     """By detector, the results of this run that the one at work asked to come after."""
+    asset_inputs: Callable[[], Sequence[AssetInput] | None] = lambda: None
+    """What the team's own Dagster assets depend on. None where the run cannot see them, as from the command line."""
 
     @cached_property
     def records(self) -> RecordBook:
@@ -46,10 +50,14 @@ class Run:
 
     @cached_property
     def read_usage(self) -> UsageReader:
+        return usage_reader(self.ignored_users)
+
+    @property
+    def ignored_users(self) -> list[str]:
         # A warehouse account that people share must not be discounted, so it has to be named as ours.
         accounts = (warehouse.account or "" for warehouse in self.settings.warehouses)
         own = [account for account in accounts if "custodian" in account.casefold()]
-        return usage_reader([*self.settings.sweep.ignore_users, *own])
+        return [*self.settings.sweep.ignore_users, *own]
 
     @property
     def is_scoped(self) -> bool:
@@ -60,7 +68,8 @@ class Run:
         return " and ".join(str(scope) for scope in (self.settings.scope.as_scope(), self.scope) if scope)
 
     def census(self, *, may_be_empty: bool = False) -> Estate:
-        return take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
+        estate = take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
+        return with_group_owners(estate, self.settings.dbt.manifest_path)
 
     def in_scope(self, estate: Estate) -> frozenset[str]:
         """The urns of the live datasets that this run may judge."""

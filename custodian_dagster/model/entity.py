@@ -132,6 +132,8 @@ class Entity:
     # Columns outnumber entities twenty to one, so they stay packed until someone asks.
     columns_json: str | None = None
     column_edges_json: str | None = None
+    foreign_tables: tuple[str, ...] = ()
+    """The datasets that its foreign keys point to."""
 
     @property
     def columns(self) -> tuple[Column, ...] | None:

@@ -120,6 +120,12 @@ class Settings(SettingsGroup):
             )
         return self
 
+    @model_validator(mode="after")
+    def _warehouses_keep_notes(self) -> Self:
+        for warehouse in self.warehouses:
+            warehouse.keep_notes_in(f"{self.storage_url}/own_reads")
+        return self
+
     @property
     def deployment_warnings(self) -> list[str]:
         """What works on one machine, in a set-up that looks meant for several."""

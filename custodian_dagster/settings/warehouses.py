@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import unquote
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
 from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup, settings_folder
 
@@ -58,6 +58,12 @@ class WarehouseSettings(SettingsGroup):
     """How many tables one freshness query measures."""
     connections: int = Field(default=4, ge=1, le=32)
     """How many freshness queries may run on it at once."""
+    usage: bool = True
+    """Whether the sweep reads the warehouse's own record of reads and writes."""
+    replicas: tuple[SecretStr, ...] | None = None
+    """URLs of the other servers that answer queries on this database, each of which counts only its own reads.
+    An empty list says that nobody reads from the others."""
+    _notes_url: str | None = PrivateAttr(None)
 
     @field_validator("platform")
     @classmethod
@@ -87,6 +93,13 @@ class WarehouseSettings(SettingsGroup):
             raise ValueError(f"name a file, as {scheme}:///relative/path or {scheme}:////absolute/path")
         return SecretStr(f"{scheme}:///{(settings_folder(info) / Path(path).expanduser()).absolute()}")
 
+    @field_validator("replicas")
+    @classmethod
+    def _replica_urls(cls, given: tuple[SecretStr, ...] | None) -> tuple[SecretStr, ...] | None:
+        if not all(_URL.match(url.get_secret_value()) for url in given or ()):
+            raise ValueError("each replica is a URL, such as postgresql://user@replica/database")
+        return given
+
     @model_validator(mode="after")
     def _has_dialect(self) -> Self:
         if not self.sql_dialect:
@@ -99,6 +112,20 @@ class WarehouseSettings(SettingsGroup):
         match = _URL.match(self.url.get_secret_value())
         assert match is not None
         return match
+
+    @property
+    def address(self) -> str:
+        """Tells one database from another, whoever logs in to it. It may hold a secret, so it is never shown."""
+        options = re.findall(r"[?&]((?:host|port|unix_socket|catalog)=[^&]*)", self.url.get_secret_value())
+        return " ".join([self.sql_dialect, self._parts["place"], *options])
+
+    @property
+    def notes_url(self) -> str | None:
+        """Where sessions note their own reads, so that the sweep can take them off the warehouse's counters."""
+        return self._notes_url if self.usage else None
+
+    def keep_notes_in(self, url: str) -> None:
+        self._notes_url = url
 
     @property
     def scheme(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,12 +21,23 @@ _QUOTES_A_VALUE = re.compile(
 )
 
 
+class QueryWatch:
+    """Told of each query on data. This one does nothing."""
+
+    def around(self, query: exp.Query) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def finish(self) -> None:
+        """Called before the connection is closed."""
+
+
 class Warehouse(ABC):
     """Runs queries and nothing else. Not to be shared between threads."""
 
     def __init__(self, settings: WarehouseSettings) -> None:
         self.settings = settings
         self.dialect = settings.sql_dialect
+        self.watch = QueryWatch()
 
     def run(self, query: exp.Query) -> list[Row]:
         """The rows of a labelled query, within the warehouse's timeout and byte budget."""
@@ -33,8 +45,13 @@ class Warehouse(ABC):
             raise TypeError(f"A warehouse runs only queries, not {type(query).__name__}")
         sql = query.sql(dialect=self.dialect, comments=False)
         budget = self.settings.max_bytes
-        if budget and (estimate := self._estimate_bytes(sql)) is not None and estimate > budget:
-            raise OverBudget(f"the query would scan {_size(estimate)}, over the budget of {_size(budget)}")
+        with self.watch.around(query):
+            if budget and (estimate := self._estimate_bytes(sql)) is not None and estimate > budget:
+                raise OverBudget(f"the query would scan {_size(estimate)}, over the budget of {_size(budget)}")
+            return self._fetch(sql)
+
+    def metadata(self, sql: str) -> list[Row]:
+        """The rows of a statement on the engine's own catalogue. One on data belongs in `run`, or it counts as use."""
         return self._fetch(sql)
 
     @abstractmethod

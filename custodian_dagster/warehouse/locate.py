@@ -1,7 +1,7 @@
 """Finding the warehouse table behind each dataset of the catalogue."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -59,12 +59,28 @@ def locate_tables(
     return {urn: _choose(table, surveys) for urn, table in members.items()}
 
 
+def place_tables(
+    estate: Estate, listings: Mapping[WarehouseSettings, Sequence[Table] | str]
+) -> dict[str, Located | Unlocated]:
+    """The same for every table, without columns, from what each warehouse listed or the reason why it did not."""
+    surveys = []
+    members = {urn: _stored_members(estate.table(urn)) for urn in estate.primaries}
+    for warehouse, listing in listings.items():
+        asked = [member for table in members.values() for member in table if may_hold(warehouse, member)]
+        surveys.append(survey := _Survey(warehouse))
+        if isinstance(listing, str):
+            survey.misses = {entity.urn: Unlocated(Problem.WAREHOUSE_DOWN, listing, warehouse) for entity in asked}
+        else:
+            _match_names(survey, TableIndex(listing), asked, estate)
+    return {urn: _choose(table, surveys) for urn, table in members.items()}
+
+
 def _stored_members(table: list[Entity]) -> list[Entity]:
     """A dbt node is looked up by its own name only when it has no twin to say where it is."""
     return [member for member in table if member.platform != "dbt"] or table
 
 
-def _may_hold(warehouse: WarehouseSettings, entity: Entity) -> bool:
+def may_hold(warehouse: WarehouseSettings, entity: Entity) -> bool:
     instance = warehouse.platform_instance
     return (
         (entity.platform or "").lower() in (warehouse.platform, "dbt")
@@ -76,7 +92,7 @@ def _may_hold(warehouse: WarehouseSettings, entity: Entity) -> bool:
 
 def _survey(warehouse: WarehouseSettings, wanted: dict[str, Entity], estate: Estate) -> _Survey:
     survey = _Survey(warehouse)
-    asked = [entity for entity in wanted.values() if _may_hold(warehouse, entity)]
+    asked = [entity for entity in wanted.values() if may_hold(warehouse, entity)]
     if not asked:
         return survey
     try:
@@ -96,7 +112,7 @@ def _survey(warehouse: WarehouseSettings, wanted: dict[str, Entity], estate: Est
 def _match_names(survey: _Survey, index: TableIndex, asked: list[Entity], estate: Estate) -> None:
     warehouse = survey.warehouse
     # Datasets that nobody asked for take part too: they may have the better claim to a table.
-    rivals = [e for e in estate.datasets if e.platform == warehouse.platform and _may_hold(warehouse, e)]
+    rivals = [e for e in estate.datasets if e.platform == warehouse.platform and may_hold(warehouse, e)]
     found = {entity.urn: index.find(_local_name(entity, warehouse)) for entity in (*rivals, *asked)}
     claims: dict[Table, list[tuple[Entity, Match]]] = defaultdict(list)
     for entity in rivals:

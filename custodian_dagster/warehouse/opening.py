@@ -1,12 +1,13 @@
 """Opening a warehouse with the driver that its URL names."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from custodian_dagster.model.text import counted
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.connection import Warehouse
 from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
+from custodian_dagster.warehouse.statistics.own_reads import own_reads_watch
 
 
 @contextmanager
@@ -26,10 +27,12 @@ def open_warehouse(settings: WarehouseSettings) -> Iterator[Warehouse]:
         from custodian_dagster.warehouse.servers import connect_to_server
 
         warehouse = connect_to_server(settings)
-    try:
-        yield warehouse
-    finally:
-        warehouse.close()
+    warehouse.watch = own_reads_watch(warehouse)
+    with closing(warehouse):
+        try:
+            yield warehouse
+        finally:
+            warehouse.watch.finish()
 
 
 def check_warehouse(settings: WarehouseSettings) -> str:

@@ -203,8 +203,13 @@ class Postgres(Server):
     )
 
     def tables(self) -> list[Table]:
-        sql = f"SELECT current_database(), n.nspname, c.relname, c.relkind = 'v' FROM {self._RELATIONS} ORDER BY 2, 3"
-        return [Table(*row) for row in self._fetch(sql)]
+        sql = (
+            "SELECT current_database(), n.nspname, c.relname, c.relkind = 'v', pn.nspname || '.' || p.relname "
+            f"FROM {self._RELATIONS} LEFT JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid AND i.inhseqno = 1 "
+            "LEFT JOIN pg_catalog.pg_class p ON p.oid = i.inhparent "
+            "LEFT JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace ORDER BY 2, 3"
+        )
+        return [Table(*row[:4], partition_of=row[4]) for row in self._fetch(sql)]
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
         return self._fetch(

@@ -1,6 +1,7 @@
 """Tables and columns as a warehouse lists them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -69,6 +70,8 @@ class Table:
     name: str
     is_view: bool = False
     columns: tuple[Column, ...] = ()
+    partition_of: str | None = None
+    """The `schema.table` that it is a partition of, or inherits from."""
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -86,3 +89,14 @@ class Table:
             return self.column(name[1:-1])
         alike = [column for column in self.columns if column.name.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else None
+
+
+def partition_roots(tables: Iterable[Table]) -> dict[str, Table]:
+    """By the name of each partition, at any depth, the table at the top."""
+    by_name = {str(table): table for table in tables}
+    roots = {}
+    for name, table in by_name.items():
+        top = table
+        while top.partition_of in by_name:
+            top = roots[name] = by_name[top.partition_of]
+    return roots

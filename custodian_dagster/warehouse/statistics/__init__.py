@@ -1,0 +1,1 @@
+"""A warehouse's own record of its tables: their sizes, what depends on them, and their use."""
