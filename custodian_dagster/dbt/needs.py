@@ -78,7 +78,9 @@ def with_needs(writes: Iterable[Write], manifest: Json) -> Iterator[Write]:
         if (key := custom.get("dbt_unique_id", "")) in owners:
             owned[write.urn] = owners[key]
         if needs.get(key):
-            yield replace(write, value={**write.value, "customProperties": {**custom, PROPERTY: json.dumps(needs[key])}})
+            yield replace(
+                write, value={**write.value, "customProperties": {**custom, PROPERTY: json.dumps(needs[key])}}
+            )
         else:
             yield write
     for urn, group in owned.items():

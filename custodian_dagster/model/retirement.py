@@ -35,6 +35,8 @@ class Decision:
     signals: Mapping[str, bool | None] = field(default_factory=dict)
     displaced: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By urn, a lifted deprecation with a person's note that the approval wrote over. A restore puts it back."""
+    size_bytes: int | None = None
+    """For an approval, the table's size then."""
 
     @property
     def table(self) -> str:

@@ -129,7 +129,7 @@ def _plan_table(review: Review, draft: Draft, row: Deadness, terms: Decision, st
         if latest is earlier:
             return earlier
         if latest is None or latest.at < earlier.at:
-            return replace(earlier, score=row.score, signals=row.signals)
+            return replace(earlier, score=row.score, signals=row.signals, size_bytes=row.size_bytes)
     displaced = dict(earlier.displaced) if earlier else {}
     for urn in urns:
         current = aspect_of(stored[urn], ASPECT)
@@ -143,7 +143,9 @@ def _plan_table(review: Review, draft: Draft, row: Deadness, terms: Decision, st
             name=review.estate.label(urn),
             if_version=version_of(stored[urn], ASPECT),
         )
-    return replace(terms, urns=urns, score=row.score, signals=row.signals, displaced=displaced)
+    return replace(
+        terms, urns=urns, score=row.score, signals=row.signals, displaced=displaced, size_bytes=row.size_bytes
+    )
 
 
 def _deprecation(urn: str, row: Deadness, terms: Decision) -> Json:

@@ -16,6 +16,7 @@ from custodian_dagster.detectors.sweep.measure.decisions import Decisions, undep
 from custodian_dagster.detectors.sweep.measure.history import to_keep
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
 from custodian_dagster.detectors.sweep.model.deadness import Deadness
+from custodian_dagster.detectors.sweep.model.gain import gain_of
 from custodian_dagster.detectors.sweep.model.labels import DEPRECATION_CANDIDATE, OWNS
 from custodian_dagster.detectors.sweep.model.ledger import Ledger
 from custodian_dagster.model.errors import Refused, UsageError
@@ -72,6 +73,7 @@ class Review:
         self.now = datetime.now(UTC)
         self.run = replace(run, as_of=self.now, now=self.now, scope=Scope())
         self.settings = run.settings
+        self._planned: list[Decision] = []
 
     @cached_property
     def estate(self) -> Estate:
@@ -135,6 +137,7 @@ class Review:
         return bool(draft.changes or draft.local_records)
 
     def plan_decisions(self, draft: Draft, decisions: Sequence[Decision]) -> None:
+        self._planned += decisions
         plan_records(draft, [self.decisions.record(self.estate, decision) for decision in decisions])
 
     def plan_unstaging(self, draft: Draft, tables: Iterable[str]) -> None:
@@ -144,7 +147,12 @@ class Review:
         if ledger != self.ledger:
             plan_records(draft, ledger_records(ledger, draft.records), Stage.BOOKKEEPING)
             if draft.records.in_catalog:
-                plan_documents(draft, [summary_document(self.estate, ledger)])
+                decided = {urn for each in self._planned for urn in each.urns}
+                standing = [
+                    *(each for each in self.decisions.standing if decided.isdisjoint(each.urns)),
+                    *self._planned,
+                ]
+                plan_documents(draft, [summary_document(self.estate, ledger, gain_of(ledger, standing))])
 
 
 class Writer:

@@ -1,8 +1,7 @@
 """The sweep: judge every table, stage the candidates, and unstage what is needed after all."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.run import Run
@@ -10,14 +9,15 @@ from custodian_dagster.detectors.sweep import view
 from custodian_dagster.detectors.sweep.findings.notices import is_about_notice, notice_findings
 from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
-from custodian_dagster.detectors.sweep.measure.history import gather_history, to_keep
+from custodian_dagster.detectors.sweep.measure.history import gather_evidence, to_keep
 from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, read_ledger
 from custodian_dagster.detectors.sweep.measure.notices import watch_notices
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.detectors.sweep.model.gain import gain_of, total
 from custodian_dagster.detectors.sweep.model.labels import DEADNESS_SCORE, DEPRECATION_CANDIDATE, OWNS, REASON
 from custodian_dagster.detectors.sweep.model.ledger import Ledger, Staging
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
-from custodian_dagster.detectors.sweep.rules.deadness import History, judge_deadness
+from custodian_dagster.detectors.sweep.rules.deadness import WAREHOUSE_UNREAD, History, judge_deadness
 from custodian_dagster.detectors.sweep.rules.lessons import learn
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Mark, Severity
@@ -32,18 +32,7 @@ def judge_tables(estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger)
     """The ranked verdicts on these datasets, and the history that they rest on."""
     policy = run.settings.sweep
     consumers = Consumers(estate, run.as_of - policy.read_window)
-    unconsumed = {
-        member.urn
-        for tables, consumed in consumers.groups
-        if not urns.isdisjoint(tables)
-        for table in tables
-        for member in estate.table(table)
-        if not consumed or member.deprecation
-    }
-    unconsumed.update(twin for twin in consumers.case_twins(unconsumed) if twin in estate.entities)
-    history = replace(
-        gather_history(estate, run, unconsumed, ledger.activity), kept=Decisions(run.records).kept(run.now)
-    )
+    history = gather_evidence(estate, run, urns, consumers, ledger)
     rows = [row for row in judge_deadness(estate, history, policy, run.as_of, consumers) if row.urn in urns]
     rows.sort(
         key=lambda row: (_ORDER[row.verdict], -(row.size_bytes or 0), -row.score, row.table, row.urn != row.table)
@@ -59,6 +48,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     complete = estate.coverage.complete
     # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
     decided = [row for row in rows if complete or row.verdict is not Verdict.UNKNOWN]
+    decided = [row for row in decided if WAREHOUSE_UNREAD not in row.reasons]
     judged = {row.urn for row in decided}
     if complete:
         judged.update(urn for urn in ledger.staged if not estate.lineage.is_live(urn))
@@ -66,12 +56,15 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     staged, waiting = _stage(candidates, ledger, run)
     tables = [row for row in rows if row.urn == row.table]
     remembered = {row.urn: history.activity.get(row.urn) for row in decided if row.verdict is not Verdict.IN_USE}
+    uncovered = tuple(history.warehouse.uncovered)
     updated = Ledger(
         staged={urn: staging for urn, staging in ledger.staged.items() if urn not in judged} | staged,
         activity={urn: known for urn, known in ledger.activity.items() if urn in estate.entities or not complete}
         | {urn: known for urn, known in remembered.items() if known},
-        overview=overview(estate, tables, waiting) if complete and not run.scope else ledger.overview,
+        overview=overview(estate, tables, waiting, uncovered) if complete and not run.scope else ledger.overview,
+        assets=history.assets,
     )
+    gain = gain_of(updated, decisions.standing)
     held_back = f"daily_limits.stagings is reached, which holds back {counted(len(waiting), 'candidate')}."
     has_news = bool(rows) and (complete or updated != ledger)
     judgement = Judgement(
@@ -80,20 +73,20 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
         judged=frozenset(judged),
         findings=(
             *notice_findings(NAME, estate, retirements),
-            *(_finding(estate, row) for row in candidates if row.urn == row.table and row.urn in staged),
+            *_findings(estate, [row for row in candidates if row.urn == row.table and row.urn in staged]),
         ),
         undecided=frozenset(() if complete else (notice.urn for notice in retirements)),
         marks=(
             *(_mark(row) for row in candidates if row.urn in staged),
             *(Mark(urn) for urn in ledger.staged if urn not in updated.staged),
         ),
-        documents=(summary_document(estate, updated),) if has_news else (),
+        documents=(summary_document(estate, updated, gain),) if has_news else (),
         records=ledger_records(updated, run.records) if has_news else (),
-        notices=(held_back,) if waiting else (),
+        notices=(*([held_back] if waiting else []), *history.warehouse.notices),
     )
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
-    scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons)
+    scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons, gain, uncovered)
     return Detected(scores, to_keep(history))
 
 
@@ -121,8 +114,19 @@ def _mark(row: Deadness) -> Mark:
     return Mark(row.urn, (DEPRECATION_CANDIDATE,), properties)
 
 
-def _finding(estate: Estate, row: Deadness) -> Finding:
+def _findings(estate: Estate, staged: Sequence[Deadness]) -> list[Finding]:
+    """One for each table, and one for a whole family of date shards."""
+    families = defaultdict(list)
+    for row in staged:
+        families[row.family or row.urn].append(row)
+    return [_finding(estate, min(rows, key=lambda row: row.urn), rows) for rows in families.values()]
+
+
+def _finding(estate: Estate, row: Deadness, family: Sequence[Deadness]) -> Finding:
     facts = [("Score", f"{row.score:.2f}"), ("Evidence", " ".join(row.evidence)), ("Size", byte_size(row.size_bytes))]
+    if len(family) > 1:
+        names = some_of(sorted(each.name for each in family), 3)
+        facts.append(("Date shards", f"{names}: {total(each.size_bytes for each in family).text}"))
     if row.frees:
         facts.append(("Would free", some_of([estate.label(urn) for urn in row.frees])))
     return Finding(

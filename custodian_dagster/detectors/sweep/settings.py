@@ -61,6 +61,8 @@ class SweepSettings(SettingsGroup):
     new_for: Duration = timedelta(days=30)
     usage_gap: Duration = timedelta(days=3)
     """The longest gap in usage rows that still counts as unbroken observation."""
+    quiet_for: Duration = timedelta(days=7)
+    """How long a warehouse's own record must show no read before that adds to the score."""
     ignore_users: Names = ()
     """Accounts whose queries are no use of a table, such as profilers and backups."""
     holds: Holds = Holds()

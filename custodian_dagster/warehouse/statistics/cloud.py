@@ -36,7 +36,11 @@ class LoggedStatistics(Statistics, ABC):
             # An account is known by its whole name, or by what comes before the @.
             names = ", ".join(self._text(f"{user}@") for user in ignored)
             user = "LOWER(COALESCE(user_name, '')) || '@'"
-            place = f"INSTR({user}, '@')" if self._warehouse.dialect in ("bigquery", "databricks") else f"POSITION('@' IN {user})"
+            place = (
+                f"INSTR({user}, '@')"
+                if self._warehouse.dialect in ("bigquery", "databricks")
+                else f"POSITION('@' IN {user})"
+            )
             is_read += f" AND {user} NOT IN ({names}) AND LEFT({user}, {place}) NOT IN ({names})"
         rows = self._ask(
             f"SELECT table_schema, table_name, MIN(event_at), MAX(CASE WHEN {is_read} THEN event_at END), "
@@ -89,7 +93,8 @@ class SnowflakeStatistics(LoggedStatistics):
         return (
             f"SELECT SPLIT_PART({name}, '.', 2) AS table_schema, "
             f"REGEXP_REPLACE({name}, '^[^.]*[.][^.]*[.]', '') AS table_name, h.query_start_time AS event_at, "
-            f"h.user_name, o.index >= ARRAY_SIZE({reads}) AS is_write FROM snowflake.account_usage.access_history AS h, "
+            f"h.user_name, o.index >= ARRAY_SIZE({reads}) AS is_write "
+            "FROM snowflake.account_usage.access_history AS h, "
             f"LATERAL FLATTEN(input => ARRAY_CAT({reads}, COALESCE(h.objects_modified, []))) AS o "
             f"WHERE h.query_start_time >= {since} AND SPLIT_PART({name}, '.', 1) = CURRENT_DATABASE() "
             "AND h.query_id NOT IN (SELECT query_id FROM snowflake.account_usage.query_history "
@@ -107,7 +112,9 @@ class BigQueryStatistics(LoggedStatistics):
         return f"`region-{location[1].lower() if location else 'us'}`.INFORMATION_SCHEMA.{name}"
 
     def sizes(self, wanted: Sequence[Table]) -> dict[str, int]:
-        sql = f"SELECT table_schema, table_name, total_logical_bytes FROM {self._view('TABLE_STORAGE')} WHERE NOT deleted"
+        sql = (
+            f"SELECT table_schema, table_name, total_logical_bytes FROM {self._view('TABLE_STORAGE')} WHERE NOT deleted"
+        )
         self._stored = sizes_by_name(self._ask(sql))
         return self._stored
 
@@ -126,7 +133,8 @@ class BigQueryStatistics(LoggedStatistics):
         )
         return (
             "SELECT t.dataset_id AS table_schema, t.table_id AS table_name, creation_time AS event_at, "
-            f"user_email AS user_name, FALSE AS is_write FROM {self._view('JOBS')} AS j, UNNEST(referenced_tables) AS t "
+            "user_email AS user_name, FALSE AS is_write "
+            f"FROM {self._view('JOBS')} AS j, UNNEST(referenced_tables) AS t "
             f"WHERE {jobs} AND t.project_id = j.project_id UNION ALL "
             "SELECT destination_table.dataset_id, destination_table.table_id, creation_time, user_email, TRUE "
             f"FROM {self._view('JOBS')} AS j WHERE {jobs} AND destination_table.project_id = j.project_id "

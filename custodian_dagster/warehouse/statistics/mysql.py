@@ -17,7 +17,8 @@ _TOTALS = (
     "FROM performance_schema.table_io_waits_summary_by_table UNION ALL "
     "SELECT object_type, object_schema, object_name, count_read, 0 "
     "FROM performance_schema.table_lock_waits_summary_by_table"
-    ") AS totals WHERE object_type = 'TABLE'{} GROUP BY CAST(object_schema AS BINARY), CAST(object_name AS BINARY), 1, 2"
+    ") AS totals WHERE object_type = 'TABLE'{} "
+    "GROUP BY CAST(object_schema AS BINARY), CAST(object_name AS BINARY), 1, 2"
 )
 _IS_COUNTING = (
     "SELECT @@performance_schema, "
@@ -26,7 +27,9 @@ _IS_COUNTING = (
     "(SELECT COUNT(*) FROM performance_schema.setup_consumers "
     "WHERE name = 'global_instrumentation' AND enabled = 'YES')"
 )
-_SWITCHES = "SELECT object_schema, object_name, enabled FROM performance_schema.setup_objects WHERE object_type = 'TABLE'"
+_SWITCHES = (
+    "SELECT object_schema, object_name, enabled FROM performance_schema.setup_objects WHERE object_type = 'TABLE'"
+)
 # Both times are those of the statement's start, so their difference is the same all the while that the server runs.
 _SERVER = (
     "SELECT CONCAT_WS(' ', @@hostname, @@port, UNIX_TIMESTAMP() - "

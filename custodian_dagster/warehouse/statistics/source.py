@@ -1,5 +1,6 @@
 """What can be asked of an engine. Each question may raise `QueryFailed`, which costs only its own answer."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
@@ -82,7 +83,7 @@ def tables_read(sql: str, dialect: str) -> Iterator[tuple[str, str]]:
         statement = exp.Command()
     query = statement.expression if isinstance(statement, exp.Create) else statement
     if not isinstance(query, exp.Query):
-        yield from (("", word) for word in "".join(c if c.isalnum() or c in "_$" else " " for c in sql.casefold()).split())
+        yield from (("", word) for word in re.findall(r"[\w$]+", sql.casefold()))
         return
     # A common table expression may well read the table whose name it takes, so its name is not left out.
     for table in query.find_all(exp.Table):

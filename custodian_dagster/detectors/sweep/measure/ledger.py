@@ -21,19 +21,30 @@ def read_ledger(records: RecordBook) -> Ledger:
         ledger.staged |= part.staged
         ledger.activity |= part.activity
         ledger.overview = ledger.overview or part.overview
+        if part.assets:
+            ledger.assets = part.assets._replace(
+                by_table=part.assets.by_table | (ledger.assets or part.assets).by_table
+            )
     return ledger
 
 
 def ledger_records(ledger: Ledger, records: RecordBook) -> tuple[Record, ...]:
     """The ledger split by urn, so that one table's change rewrites one record. The split only ever gets finer."""
     count = max(1, len(records.all(RECORD)))
-    while count * _ENTRIES_PER_RECORD < len(ledger.staged) + len(ledger.activity):
+    entries = len(ledger.staged) + len(ledger.activity) + len(ledger.assets.by_table if ledger.assets else ())
+    while count * _ENTRIES_PER_RECORD < entries:
         count *= 2
     parts = [Ledger(overview="" if number else ledger.overview) for number in range(count)]
     for urn, staging in ledger.staged.items():
         parts[_part_of(urn, count)].staged[urn] = staging
     for urn, activity in ledger.activity.items():
         parts[_part_of(urn, count)].activity[urn] = activity
+    if ledger.assets:
+        shares: list[dict[str, list[str]]] = [{} for _ in parts]
+        for urn, assets in ledger.assets.by_table.items():
+            shares[_part_of(urn, count)][urn] = assets
+        for part, share in zip(parts, shares, strict=True):
+            part.assets = ledger.assets._replace(by_table=share)
     title = "Custodian record: staged tables and last reads"
     return tuple(Record(RECORD, str(number), _plain(part), title) for number, part in enumerate(parts))
 
@@ -43,4 +54,5 @@ def _part_of(urn: str, count: int) -> int:
 
 
 def _plain(ledger: Ledger) -> Mapping[str, object]:
-    return msgspec.json.decode(msgspec.json.encode(ledger), type=dict[str, object])
+    fields = msgspec.json.decode(msgspec.json.encode(ledger), type=dict[str, object])
+    return {name: value for name, value in fields.items() if value is not None}

@@ -10,6 +10,7 @@ from custodian_dagster.detectors.sweep.model.deadness import Deadness
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
 from custodian_dagster.detectors.sweep.rules.deadness import History, judge_deadness
 from custodian_dagster.detectors.sweep.rules.drop_statement import NoStatement, Spelling, drop_statement, is_droppable
+from custodian_dagster.detectors.sweep.rules.families import all_families, with_kin
 from custodian_dagster.detectors.sweep.rules.notice import Retired, judge_notice
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
@@ -26,7 +27,8 @@ def watch_notices(estate: Estate, run: Run, approvals: Mapping[str, Decision], h
         return ()
     policy, plain = run.settings.sweep, undeprecated(estate, approvals)
     consumers = Consumers(plain, run.now - policy.read_window)
-    consumers.groups = [group for group in consumers.groups if any(table in approvals for table in group[0])]
+    tables = with_kin(approvals, all_families(estate, history.warehouse))
+    consumers.groups = [group for group in consumers.groups if not tables.isdisjoint(group[0])]
     rows = {row.urn: row for row in judge_deadness(plain, history, policy, run.now, consumers)}
     notices = [
         judge_notice(estate, Retired(approval, rows[table], consumers.of(table)), policy, run.now)

@@ -36,7 +36,9 @@ def ask_warehouses(
     once = {(each.address, each.account): each for each in asked}
     run.progress("Reading the warehouses' statistics", 0, None)
     with ThreadPoolExecutor(_WAREHOUSES_AT_ONCE) as pool:
-        done = pool.map(lambda each: survey_warehouse(each, run, lambda t: t.name.casefold() not in in_use), once.values())
+        done = pool.map(
+            lambda each: survey_warehouse(each, run, lambda t: t.name.casefold() not in in_use), once.values()
+        )
         by_address = dict(zip(once, done, strict=True))
     surveys = {each: replace(by_address[each.address, each.account], warehouse=each) for each in asked}
     places = place_tables(estate, {each: survey.down or survey.tables for each, survey in surveys.items()})
@@ -55,7 +57,9 @@ def ask_warehouses(
         reader.add_to(facts)
         if is_whole and estate.coverage.complete:
             facts.uncovered += reader.uncovered(estate, project)
-    facts.uncovered = sorted(set(facts.uncovered), key=lambda each: (-(each.size_bytes or 0), each.warehouse, each.name))
+    facts.uncovered = sorted(
+        set(facts.uncovered), key=lambda each: (-(each.size_bytes or 0), each.warehouse, each.name)
+    )
     return facts
 
 
@@ -75,7 +79,9 @@ class _Reader:
         for urn, table in self._located.items():
             facts.tables[urn] = self._stored(str(table))
         for root, names in self._partitions.items():
-            facts.families.append(Family([self._urns[each] for each in names if each in self._urns], self._urns.get(root)))
+            facts.families.append(
+                Family([self._urns[each] for each in names if each in self._urns], self._urns.get(root))
+            )
         for tie, dependant, table in self._survey.dependencies:
             # PostgreSQL repeats a foreign key on every partition, at both of its ends.
             top = str(self._survey.roots.get(dependant, dependant))
@@ -104,7 +110,9 @@ class _Reader:
             is_system = warehouse.sql_dialect == "mysql" and table.schema in SYSTEM_SCHEMAS
             if str(table) in covered or table.partition_of or is_system:
                 continue
-            if warehouse.match and not any(name_matches(each, Entity("", "dataset", full_name)) for each in warehouse.match):
+            if warehouse.match and not any(
+                name_matches(each, Entity("", "dataset", full_name)) for each in warehouse.match
+            ):
                 continue
             stored = self._stored(str(table))
             notes = {

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from custodian_dagster.model.entity import UsageBucket
-from custodian_dagster.model.times import latest
+from custodian_dagster.model.times import day, latest
 
 # A change of the clocks, where usage is counted by local days.
 _SEAM = timedelta(hours=1)
@@ -14,6 +14,13 @@ _SEAM = timedelta(hours=1)
 class Span(NamedTuple):
     start: datetime
     end: datetime
+
+    @property
+    def when(self) -> str:
+        """Of a read within it. A usage row goes by its first day, and two readings of a counter by both."""
+        is_row = not (self.end - self.start) % timedelta(days=1)
+        first, last = day(self.start), day(self.end)
+        return f"on {first}" if is_row or first == last else f"between {first} and {last}"
 
 
 class Activity(NamedTuple):

@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import ClassVar
 
 from custodian_dagster.detectors.sweep.model.activity import Span
+from custodian_dagster.detectors.sweep.model.evidence import Uncovered
+from custodian_dagster.detectors.sweep.model.gain import Gain
 from custodian_dagster.model.findings import Judgement
 from custodian_dagster.model.retirement import Lessons, Notice
 
@@ -49,6 +51,10 @@ class Deadness:
     """Where the last short gap in usage rows within `unread` ends."""
     dependants: tuple[str, ...] = ()
     """The part of the evidence that says what may depend on it, although lineage shows no consumer."""
+    blind_spot: str = ""
+    """Which reads the warehouse's record, where `unread` rests on it, cannot show."""
+    family: str | None = None
+    """For a candidate that is a date shard, the newest of its family."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,9 @@ class DeadnessScores:
     retirements: tuple[Notice, ...] = ()
     """The notice period of each table that a person retired through Custodian, with any drop statement."""
     lessons: Lessons = field(default_factory=Lessons)
+    gain: Gain = field(default_factory=Gain)
+    uncovered: tuple[Uncovered, ...] = ()
+    """The largest first. Only a run over the whole of a complete census lists them."""
 
     @property
     def tables(self) -> list[Deadness]:

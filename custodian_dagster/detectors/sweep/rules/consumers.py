@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -102,13 +102,13 @@ class Consumers:
                 by_subject[subject].append(query)
         return by_subject
 
-    def freed_by(self, tables: Sequence[str]) -> list[str]:
+    def freed_by(self, tables: Sequence[str], needed: Container[str] = ()) -> list[str]:
         """The upstream tables and jobs that would be left with no consumer, nearest first."""
         gone, order = set(tables), list(tables)
         for urn in order:
             for producer in map(self._lineage.primary, self._lineage.producers(urn)):
                 is_upkeep = self._estate.entities[producer].type in ("dataset", "dataJob")
-                if is_upkeep and producer not in gone and gone.issuperset(self.of(producer)):
+                if is_upkeep and producer not in gone and producer not in needed and gone.issuperset(self.of(producer)):
                     gone.add(producer)
                     order.append(producer)
         return order[len(tables) :]

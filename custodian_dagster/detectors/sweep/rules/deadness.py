@@ -7,18 +7,27 @@ from functools import cached_property
 
 from custodian_dagster.detectors.sweep.model.activity import Activity, Span, merge_activity, shared_activity
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.model.evidence import Build, DbtFacts, Reason, Stored, Use, WarehouseFacts
+from custodian_dagster.detectors.sweep.model.ledger import AssetConsumers
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
+from custodian_dagster.detectors.sweep.rules.families import follow_families
 from custodian_dagster.detectors.sweep.rules.holds import Hold, HoldFinder
+from custodian_dagster.detectors.sweep.rules.obsolete import name_is_obsolete, obsolete_words
+from custodian_dagster.detectors.sweep.rules.use import shared_use
 from custodian_dagster.detectors.sweep.settings import SweepSettings
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.text import some_of
+from custodian_dagster.model.text import counted, shorten, some_of
 from custodian_dagster.model.times import day, latest
+from custodian_dagster.model.warehouse_statistics import Tie
 
-Reason = tuple[str, str]
-"""A code and its sentence."""
-
-_DEPENDANTS = {"possible_consumer", "dbt_reference"}
+WAREHOUSE_UNREAD = "warehouse_unread"
+_DEPENDANTS = {"possible_consumer", "dbt_reference", *Tie}
+_NOT_STORED = Stored()
+_BUILDS = {
+    Build.DROPPED: "Its dbt model has left the project, so nothing builds it any more.",
+    Build.STRAY: "It is in a schema that dbt manages, and no model builds it.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +41,11 @@ class History:
     """People's standing decisions to keep a table, in words."""
     dbt_references: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The dbt nodes that the project's manifest says depend on it."""
+    dbt: DbtFacts = field(default_factory=DbtFacts)
+    warehouse: WarehouseFacts = field(default_factory=WarehouseFacts)
+    needs: Mapping[str, Sequence[Reason]] = field(default_factory=dict)
+    """Foreign keys and the like, by the urn that stands for each table."""
+    assets: AssetConsumers | None = None
 
 
 @dataclass(slots=True)
@@ -45,6 +59,10 @@ class _Group:
     last_write: datetime | None
     read_recently: bool
     resumed_at: datetime | None
+    stored: list[Stored]
+    use: Use
+    is_measured: bool
+    """Whether `unread` counts. A few minutes between two readings of a counter say nothing."""
 
 
 def judge_deadness(
@@ -52,7 +70,8 @@ def judge_deadness(
 ) -> list[Deadness]:
     """A row for every live dataset. Pass `consumers` if they are already worked out."""
     judge = _Judge(estate, history, policy, as_of, consumers or Consumers(estate, as_of - policy.read_window))
-    return [row for tables, consumed in judge.consumers.groups for row in judge.rows(tables, consumed)]
+    rows = [row for tables, consumed in judge.consumers.groups for row in judge.rows(tables, consumed)]
+    return follow_families(estate, rows, history.warehouse)
 
 
 class _Judge:
@@ -65,29 +84,37 @@ class _Judge:
         self.holds = HoldFinder(estate, policy.holds)
         self.weights: dict[str, float] = policy.weights.model_dump()
         self.complete = estate.coverage.complete
+        self.assets = history.assets.by_table if history.assets else {}
+        self.needed = {*self.assets, *history.dbt.needs}
 
     def rows(self, tables: list[str], consumed: bool) -> Iterator[Deadness]:
+        assets = sorted({asset for table in tables for asset in self.assets.get(table, ())})
+        readers = self.consumers.of(tables[0]) if consumed else []
+        feeds_assets = [f"Feeds {some_of([f'{asset} (Dagster asset)' for asset in assets], 3)}."] if assets else []
+        consumed = consumed or bool(assets)
         group = self._pool(tables, consumed)
+        obsolete = None if consumed else self._called_obsolete(group)
         blind_spots = [] if consumed else self._blind_spots(group)
-        signals = self._signals(group, False if consumed else None if blind_spots else True)
+        signals = self._signals(group, False if consumed else None if blind_spots else True, bool(obsolete))
         score = round(sum(self.weights[name] for name, present in signals.items() if present), 4)
         holds = [] if consumed else self.holds.find(group.members)
         if consumed:
-            readers = self.consumers.of(tables[0])
-            verdict, reasons = Verdict.IN_USE, [("has_consumer", f"Feeds {self._labels(readers)}.")]
+            feeds = [f"Feeds {self._labels(readers)}."] if readers else []
+            verdict, reasons = Verdict.IN_USE, [("has_consumer", sentence) for sentence in (*feeds, *feeds_assets)]
         elif vetoes := list(self._vetoes(group, holds)):
             verdict, reasons = Verdict.SPARED, vetoes
         elif blind_spots:
             verdict, reasons = Verdict.UNKNOWN, blind_spots
         else:
-            verdict, reasons = self._weigh(group, signals, score)
+            verdict, reasons = self._weigh(group, signals, score, obsolete)
         notes = [] if consumed else self._notes(group)
-        frees = tuple(self.consumers.freed_by(tables)) if verdict is Verdict.CANDIDATE else ()
+        frees = tuple(self.consumers.freed_by(tables, self.needed)) if verdict is Verdict.CANDIDATE else ()
         patterns = tuple({hold.pattern: None for hold in holds})
         for table, siblings in group.tables.items():
             retired = _retirement(siblings)
             codes, sentences = zip(*retired or reasons, strict=True)
             sizes = [member.size_bytes for member in siblings if member.size_bytes is not None]
+            stored = self.history.warehouse.tables.get(table, _NOT_STORED)
             for member in siblings:
                 yield Deadness(
                     urn=member.urn,
@@ -102,22 +129,46 @@ class _Judge:
                     last_read=group.last_read,
                     unread=group.unread,
                     last_write=group.last_write,
-                    size_bytes=max(sizes, default=None),
+                    size_bytes=max(sizes, default=None) if stored.size_bytes is None else stored.size_bytes,
                     frees=() if retired else frees,
                     resumed_at=group.resumed_at,
-                    dependants=tuple(text for code, text in reasons if code in _DEPENDANTS),
+                    dependants=(*(text for code, text in reasons if code in _DEPENDANTS), *feeds_assets),
+                    blind_spot=stored.blind_spot if stored.use.quiet else "",
                 )
 
     def _pool(self, tables: list[str], consumed: bool) -> _Group:
         by_table = {table: self.estate.table(table) for table in tables}
         members = [member for siblings in by_table.values() for member in siblings]
-        activity = shared_activity([self._activity(self.estate.lineage.siblings(table), consumed) for table in tables])
-        read_recently = self._is_recent(activity.last_read)
-        unread = activity.quiet
-        if unread and (unread.start > self.as_of or unread.end <= self.window_start):
-            unread = None
+        stored = [self.history.warehouse.tables.get(table, _NOT_STORED) for table in tables]
+        listed = [self._activity(self.estate.lineage.siblings(table), consumed) for table in tables]
+        activity = shared_activity([self._with_quiet(*each) for each in zip(listed, stored, strict=True)])
+        read_recently, unread = self._is_recent(activity.last_read), self._in_window(activity.quiet)
+        is_measured = unread is not None and (
+            min(unread.end, self.as_of) - unread.start >= self.policy.quiet_for
+            or all(self._in_window(each.quiet) for each in listed)
+        )
         last_write = latest(*map(self._last_write, by_table.values()))
-        return _Group(by_table, members, activity.last_read, unread, last_write, read_recently, activity.resumed_at)
+        use = shared_use([each.use for each in stored])
+        return _Group(
+            by_table,
+            members,
+            activity.last_read,
+            unread,
+            last_write,
+            read_recently,
+            activity.resumed_at,
+            stored,
+            use,
+            is_measured,
+        )
+
+    def _with_quiet(self, activity: Activity, stored: Stored) -> Activity:
+        """The warehouse's quiet time is never remembered with the rest, where it would bridge a reset."""
+        quiet = stored.use.quiet
+        return merge_activity([activity, Activity(quiet=quiet)], self.policy.usage_gap) if quiet else activity
+
+    def _in_window(self, quiet: Span | None) -> Span | None:
+        return quiet if quiet and quiet.start <= self.as_of and quiet.end > self.window_start else None
 
     def _activity(self, urns: Sequence[str], consumed: bool) -> Activity:
         parts = [self.history.activity.get(urn) for urn in urns]
@@ -137,29 +188,55 @@ class _Judge:
         operations = [activity.last_write for member in siblings if (activity := self.history.activity.get(member.urn))]
         return latest(*operations, measured or latest(*(member.modified_at for member in siblings)))
 
-    def _signals(self, group: _Group, no_downstream: bool | None) -> dict[str, bool | None]:
+    def _signals(self, group: _Group, no_downstream: bool | None, is_obsolete: bool) -> dict[str, bool | None]:
+        stale = self.as_of - group.last_write > self.policy.stale_after if group.last_write else None
+        unwritten_since = group.use.unwritten_since
+        if stale is None and unwritten_since and self.as_of - unwritten_since > self.policy.stale_after:
+            stale = True
         return {
             "no_downstream": no_downstream,
             "no_owner": not any(member.owners for member in group.members),
-            "no_description": not any(member.descriptions for member in group.members),
-            "stale": self.as_of - group.last_write > self.policy.stale_after if group.last_write else None,
-            "no_queries": False if group.read_recently else True if group.unread else None,
+            "no_description": is_obsolete or not any(member.descriptions for member in group.members),
+            "stale": stale,
+            "no_queries": False if group.read_recently else True if group.is_measured else None,
         }
+
+    def _called_obsolete(self, group: _Group) -> str | None:
+        """A copy inherits the description of its original, so that is no sign that anyone cares for it."""
+        for member in group.members:
+            if words := next(filter(None, map(obsolete_words, member.descriptions)), None):
+                return f'Its description calls it obsolete: "{shorten(words, 80)}".'
+        if any(name_is_obsolete(member.name, self._bare_names) for member in group.members):
+            return "Its name calls it obsolete."
+        return None
+
+    @cached_property
+    def _bare_names(self) -> set[str]:
+        return {entity.name.rpartition(".")[2].casefold() for entity in self.estate.datasets}
 
     def _vetoes(self, group: _Group, holds: list[Hold]) -> Iterator[Reason]:
         for code, marker in {(hold.code, hold.marker): None for hold in holds}:
             yield code, f"{'Legal hold' if code == 'legal_hold' else 'Retention'}: {marker}."
         if group.read_recently and group.last_read:
-            yield "recently_read", f"Queried on {day(group.last_read.start)}."
+            is_reported = group.last_read == group.use.last_read
+            when = group.last_read.when
+            yield "recently_read", f"The warehouse saw a read {when}." if is_reported else f"Queried {when}."
         writes_since = self.as_of - self.policy.write_window
         # Usage rows that stopped long before a write say nothing of who reads what was written.
         is_unread = not group.read_recently and group.unread is not None and group.unread.end >= writes_since
+        # An application's log is written all day and read once a quarter.
+        is_fed = group.use.last_write and group.use.last_write >= writes_since
+        is_unread = is_unread and (self._unread_throughout(group.unread) if is_fed else group.is_measured)
         if group.last_write and group.last_write >= writes_since and not is_unread:
             yield "recently_written", f"Written on {day(group.last_write)}."
         yield from (("possible_consumer", sentence) for sentence in self._use_of_other_urns(group))
         declared = [node for member in group.members for node in self.history.dbt_references.get(member.urn, ())]
         if callers := sorted({*declared, *map(self.estate.name, self.consumers.dbt_callers(group.members))}):
             yield "dbt_reference", f"dbt refers to it in {some_of(callers)}."
+        for table in group.tables:
+            needs = self.history.dbt.needs.get(table, ())
+            yield from (("dbt_reference", each) for each in needs if not any(name in each for name in declared))
+            yield from self.history.needs.get(table, ())
         created_at = latest(*(member.created_at for member in group.members))
         if created_at and self.as_of - created_at <= self.policy.new_for:
             yield "too_new", f"Created on {day(created_at)}."
@@ -183,7 +260,11 @@ class _Judge:
     def _blind_spots(self, group: _Group) -> list[Reason]:
         if not self.complete:
             return [("partial_census", "The census is partial, so a consumer may have been missed.")]
-        if any(map(self._is_observed, group.members)):
+        if label := next(filter(None, (each.problem for each in group.stored)), None):
+            return [
+                (WAREHOUSE_UNREAD, f"{label} could not be asked, so a foreign key, a view or a read may be missed.")
+            ]
+        if group.is_measured or any(map(self._is_observed, group.members)):
             return []
         # The warehouse is where it would be read; dbt's lineage says nothing about that.
         platform = group.members[0].platform
@@ -201,21 +282,33 @@ class _Judge:
         has_usage = entity.latest_usage or (activity and (activity.last_read or activity.quiet))
         return bool(has_usage or lineage.recorded_consumers(entity.urn) or lineage.recorded_producers(entity.urn))
 
-    def _weigh(self, group: _Group, signals: Mapping[str, bool | None], score: float) -> tuple[Verdict, list[Reason]]:
+    def _weigh(
+        self, group: _Group, signals: Mapping[str, bool | None], score: float, obsolete: str | None
+    ) -> tuple[Verdict, list[Reason]]:
         reasons = [("no_downstream", "Nothing consumes it.")]
         if signals["no_owner"]:
             reasons.append(("no_owner", "It has no owner."))
-        if signals["no_description"]:
+        if not any(member.descriptions for member in group.members):
             reasons.append(("no_description", "It has no description."))
+        if obsolete:
+            reasons.append(("called_obsolete", obsolete))
+        builds = {self.history.dbt.builds.get(table) for table in group.tables}
+        build = builds.pop() if len(builds) == 1 else None
+        if build in _BUILDS:
+            reasons.append(("not_built", _BUILDS[build]))
         if signals["stale"] and group.last_write:
             reasons.append(("stale", f"Last written on {day(group.last_write)}."))
+        elif signals["stale"] and group.use.unwritten_since:
+            reasons.append(("stale", f"Not written since {day(group.use.unwritten_since)} or earlier."))
         unread_throughout = self._unread_throughout(group.unread)
-        if group.unread:
-            reasons.append(("no_queries", self._unread_sentence(group.unread, unread_throughout)))
-        else:
-            reasons.append(("usage_not_observed", "Its usage is not observed, so people may still query it."))
-        threshold = self.policy.threshold if group.unread else self.policy.threshold_without_usage
-        if score >= threshold:
+        reasons += self._usage_reasons(group, unread_throughout)
+        is_sure = group.is_measured or build in _BUILDS
+        threshold = self.policy.threshold if is_sure else self.policy.threshold_without_usage
+        lacks_only_metadata = not (group.is_measured or signals["stale"] or obsolete or self.history.dbt.has_usage)
+        if score >= threshold and build is Build.CURRENT and lacks_only_metadata:
+            sentence = "dbt still builds it, and with no usage on record a final model looks the same read or unread."
+            return Verdict.ORPHAN, [*reasons, ("still_built", sentence)]
+        if score >= threshold or build is Build.DROPPED:
             return Verdict.CANDIDATE, reasons
         if signals["stale"] and unread_throughout:
             return Verdict.CANDIDATE, [
@@ -223,6 +316,20 @@ class _Judge:
                 ("measured_disuse", "Stale and measured as unread, whatever its score."),
             ]
         return Verdict.ORPHAN, [*reasons, ("below_threshold", f"Its score is under {threshold:.2f}.")]
+
+    def _usage_reasons(self, group: _Group, throughout: bool) -> Iterator[Reason]:
+        if group.unread and group.is_measured:
+            yield "no_queries", self._unread_sentence(group.unread, throughout)
+            yield from {
+                ("no_queries", each.blind_spot): None for each in group.stored if each.use.quiet and each.blind_spot
+            }
+            return
+        # The same words after the first reading and the second, so that a repeat run has nothing to write.
+        days = counted(max(1, self.policy.quiet_for.days), "day")
+        extent = f"has been watched for less than {days}" if group.use.unwritten_since else "is not observed"
+        yield "usage_not_observed", f"Its usage {extent}, so people may still query it."
+        if group.use.undated:
+            yield "usage_not_observed", "The warehouse has counted earlier reads, and cannot say when."
 
     def _unread_throughout(self, unread: Span | None) -> bool:
         if unread is None or self.as_of - unread.end > self.policy.usage_gap:

@@ -49,20 +49,20 @@ def _as(row: Deadness, table: Deadness) -> Deadness:
 def _partitions(members: list[Deadness], name: str, parent: Deadness | None) -> Mapping[str, Deadness]:
     sentence = f"It is a partition of {name}, and stays or goes with it."
     changed = {row.urn: _spared(row, sentence) for row in members if row.verdict is not Verdict.IN_USE}
-    # Dropping the parent would drop them all. What the parent's own evidence says of them is not said again.
-    needed = [row for row in members if row.verdict in _NEEDED]
-    if parent and parent.verdict not in (*_NEEDED, Verdict.RETIRED) and needed:
-        changed[parent.urn] = _spared(parent, f"Its partition {needed[0].name} is needed.", needed[0])
+    # Dropping the parent would drop them all.
+    lead = _first(members, _NEEDED)
+    if parent and lead and _follows(parent, lead):
+        changed[parent.urn] = _spared(parent, f"Its partition {lead.name} is needed.", lead)
     return changed
 
 
 def _shards(members: list[Deadness]) -> Mapping[str, Deadness]:
-    lead = next((row for verdict in _STRONGEST_FIRST for row in members if row.verdict is verdict), None)
+    lead = _first(members, _STRONGEST_FIRST)
     if lead is None:
         return {row.urn: replace(row, family=members[0].urn) for row in members}
     sentence = f"It is a date shard, judged with {lead.name}."
     if lead.verdict in _NEEDED:
-        return {row.urn: _spared(row, sentence, lead) for row in members if row.verdict not in _NEEDED}
+        return {row.urn: _spared(row, sentence, lead) for row in members if _follows(row, lead)}
     return {
         row.urn: replace(row, verdict=lead.verdict, reasons=lead.reasons, evidence=(sentence, *lead.evidence), frees=())
         for row in members
@@ -70,15 +70,27 @@ def _shards(members: list[Deadness]) -> Mapping[str, Deadness]:
     }
 
 
+def _first(rows: list[Deadness], verdicts: Sequence[Verdict]) -> Deadness | None:
+    return next((row for verdict in verdicts for row in rows if row.verdict is verdict), None)
+
+
+def _follows(row: Deadness, needed: Deadness) -> bool:
+    """A table that is spared already hears only of a consumer."""
+    if row.verdict is Verdict.SPARED:
+        return needed.verdict is Verdict.IN_USE
+    return row.verdict not in (Verdict.IN_USE, Verdict.RETIRED)
+
+
 def _spared(row: Deadness, sentence: str, because: Deadness | None = None) -> Deadness:
-    source = because or (row if row.verdict is Verdict.SPARED else None)
-    reasons, evidence = (source.reasons, source.evidence) if source else ((), ())
+    own = [row] * (row.verdict is Verdict.SPARED)
+    other = [because] if because else []
+    codes = (code for each in (*own, *other) for code in each.reasons if code != "has_consumer")
     is_depended_on = because is None or because.verdict is Verdict.IN_USE or because.dependants
     return replace(
         row,
         verdict=Verdict.SPARED,
-        reasons=(PARTITION, *reasons),
-        evidence=(sentence, *evidence),
+        reasons=tuple(dict.fromkeys([PARTITION, *codes])),
+        evidence=(*(text for each in own for text in each.evidence), sentence, *(because.evidence if because else ())),
         frees=(),
         last_read=because.last_read if because and "recently_read" in because.reasons else row.last_read,
         dependants=(*row.dependants, *([sentence] if is_depended_on else [])),

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from custodian_dagster.detectors.sweep.model.activity import Span
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.rules.deadness import WAREHOUSE_UNREAD
 from custodian_dagster.detectors.sweep.settings import SweepSettings
 from custodian_dagster.model.deprecations import approval_time
 from custodian_dagster.model.estate import Estate
@@ -59,8 +60,8 @@ def _signs_of_use(estate: Estate, retired: Retired, policy: SweepSettings) -> It
     row, approved_at = retired.row, retired.approval.at
     # The approval found no read in this window, so one that shows there now was reported late.
     if row.last_read and row.last_read.end > approved_at - policy.read_window:
-        yield f"Queried on {day(row.last_read.start)}, {_when(row.last_read, approved_at)}."
-    if row.verdict is Verdict.IN_USE:
+        yield f"Queried {row.last_read.when}, {_when(row.last_read, approved_at)}."
+    if row.verdict is Verdict.IN_USE and retired.consumers:
         yield f"It now feeds {_labels(estate, retired.consumers)}."
     yield from row.dependants
     created_at = latest(*(member.created_at for member in estate.table(row.urn)))
@@ -86,6 +87,8 @@ def _progress(
         return NoticeState.RUNNING, f"The notice runs until {day(removal_at)}. {outlook}"
     if not estate.coverage.complete:
         return NoticeState.UNOBSERVED, f"{_NOT_OBSERVED}: the census is partial, so a consumer may have been missed."
+    if WAREHOUSE_UNREAD in retired.row.reasons:
+        return NoticeState.UNOBSERVED, f"{_NOT_OBSERVED}: its warehouse could not be asked."
     if gap or quiet is None:
         return (
             NoticeState.UNOBSERVED,
@@ -104,7 +107,8 @@ def _progress(
             NoticeState.RUNNING,
             f"The notice was quiet, but that of {_labels(estate, waiting)} in its cycle runs on.",
         )
-    return NoticeState.CLEAR, f"Usage was observed and zero from {day(approved_at)} to {day(removal_at)}, and since."
+    clear = f"Usage was observed and zero from {day(approved_at)} to {day(removal_at)}, and since."
+    return NoticeState.CLEAR, f"{clear} {retired.row.blind_spot}".strip()
 
 
 def _is_under_notice(estate: Estate, urn: str, now: datetime) -> bool:

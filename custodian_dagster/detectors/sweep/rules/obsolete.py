@@ -18,7 +18,7 @@ _SAYS_SO = re.compile(
     r"|(?:backup|back-up) (?:copy|of)\b|left ?over from\b"
     r"|no longer (?:used|in use|needed|maintained|updated|loaded|built)\b"
     r"|not (?:used|in use|needed)(?:$| any ?(?:more|longer)\b)"
-    r"|(?:please )?(?:do not|don't) use(?:$| (?:it|this|any ?more)\b(?! .*\b(?:for|without|to)\b)(?! (?:for|without|to)\b))"
+    r"|(?:please )?(?:do not|don't) use(?: it| this(?: \w+)?)?(?: any ?more)?$"
     r"|(?:replaced|superseded) by\b"
     r"|(?:to be|can be|will be|safe to) (?:deleted?|drop(?:ped)?|removed?)$"
     r")"
