@@ -35,3 +35,12 @@ def shard_families(estate: Estate, tables: Iterable[str]) -> list[list[str]]:
         if shard := date_shard(entity.name):
             families[entity.platform, entity.env, shard.family].append((shard.start, urn))
     return [[urn for _, urn in sorted(members, reverse=True)] for members in families.values() if len(members) > 1]
+
+
+def shard_leaders(estate: Estate, tables: Iterable[str], today: date) -> dict[str, str]:
+    """For each shard, the newest of its family whose day has come."""
+    leaders = {}
+    for family in shard_families(estate, tables):
+        begun = (urn for urn in family if (shard := date_shard(estate.name(urn))) and shard.start <= today)
+        leaders.update(dict.fromkeys(family, next(begun, family[-1])))
+    return leaders
