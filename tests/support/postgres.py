@@ -32,7 +32,7 @@ def free_port():
 
 
 class Server:
-    def __init__(self, binaries):
+    def __init__(self, binaries, replica_of=None):
         self._binaries = binaries
         self._folder = Path(tempfile.mkdtemp(prefix="custodian-postgres-"))
         self._numbers = itertools.count(1)
@@ -43,7 +43,10 @@ class Server:
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self.port = free_port()
-        self._run("initdb", "-D", "data", "-U", USER, "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        if replica_of:
+            self._run("pg_basebackup", "-D", "data", "-d", replica_of.url(), "-R", "-c", "fast", "--no-sync")
+        else:
+            self._run("initdb", "-D", "data", "-U", USER, "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
         self._run("pg_ctl", "start", "-D", "data", "-l", "server.log", "-w", "-o", options)
 
@@ -57,6 +60,10 @@ class Server:
             connection.autocommit = True
             connection.cursor().execute(f'CREATE DATABASE "{name}"')
         return self.url(name)
+
+    def restart(self, mode):
+        """An `immediate` one is a crash."""
+        self._run("pg_ctl", "restart", "-D", "data", "-l", "server.log", "-m", mode, "-w")
 
     def stop(self):
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate", "-w")
