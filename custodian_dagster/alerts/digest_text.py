@@ -39,6 +39,10 @@ def _opening(digest: Digest) -> str:
     return f"{digest.summary}, as of {moment(digest.as_of)}. {digest.caveat}".strip()
 
 
+def _gain(digest: Digest) -> str:
+    return f"Dead tables of all owners. {digest.gain}"
+
+
 def digest_body(digest: Digest, limit: int | None = None) -> str:
     lines = []
     for heading, items, more in _parts(digest, limit):
@@ -48,6 +52,7 @@ def digest_body(digest: Digest, limit: int | None = None) -> str:
             lines += [f"    {label}: {text}" for label, text in _lines(item)]
             lines += [f"    {item.url}"] if item.url else []
         lines += [more] if more else []
+    lines += ["", _gain(digest)] if digest.gain else []
     return "\n".join(lines[1:])
 
 
@@ -61,6 +66,7 @@ def digest_html(digest: Digest, limit: int | None = None) -> str:
     for heading, items, more in _parts(digest, limit):
         parts += [f'<h2 style="font-size:1.1em;margin-top:1.6em">{heading}</h2>', *map(_item_html, items)]
         parts += [f"<p>{more}</p>"] if more else []
+    parts += [f"<p>{escape(_gain(digest))}</p>"] if digest.gain else []
     return "\n".join([*parts, "</body></html>"])
 
 

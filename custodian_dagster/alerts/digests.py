@@ -12,6 +12,9 @@ from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.detectors.registry import DETECTORS, kind_of
+from custodian_dagster.detectors.sweep.detector import DETECTOR as SWEEP
+from custodian_dagster.detectors.sweep.measure.decisions import Decisions
+from custodian_dagster.detectors.sweep.model.gain import Gain, gain_of
 from custodian_dagster.detectors.sweep.measure.ledger import RECORD, read_ledger
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Severity
@@ -53,6 +56,8 @@ class Digest:
     as_of: datetime
     """The time of the oldest result that it rests on."""
     caveat: str = ""
+    gain: str = ""
+    """The storage that is staged and retired, in the whole estate."""
 
     @property
     def summary(self) -> str:
@@ -77,12 +82,13 @@ def build_digests(judgements: Sequence[Judgement], estate: Estate, run: Run) -> 
             items[UNOWNED].append(_item(finding, estate, run, ("Owner", f"{names}, for whom no address is known")))
     as_of = min(judgement.as_of for judgement in judgements)
     caveat = "" if estate.coverage.complete else "The census was partial, so there may be more."
+    gain = _gain(run).text
     recipients = [
         *sorted(owners.values(), key=lambda owner: (owner.name.casefold(), owner.urn)),
         Owner(UNOWNED, "Unowned assets", run.settings.mail.unowned_to),
     ]
     digests = [
-        Digest(each.urn, each.name, each.addresses, tuple(items[each.urn]), as_of, caveat)
+        Digest(each.urn, each.name, each.addresses, tuple(items[each.urn]), as_of, caveat, gain)
         for each in recipients
         if items[each.urn]
     ]
@@ -169,6 +175,12 @@ def _resolved(catalog: CatalogReader, findings: list[Finding]) -> set[str]:
 def _staged(records: RecordBook) -> set[str] | None:
     """None where only dry runs have been made, whose candidates are then listed."""
     return set(read_ledger(records).staged) if records.all(RECORD) else None
+
+
+def _gain(run: Run) -> Gain:
+    gain = gain_of(read_ledger(run.records), Decisions(run.records).standing)
+    dry_run = None if run.records.all(RECORD) else SWEEP.latest(run.settings)
+    return gain._replace(staged=dry_run.gain.staged) if dry_run else gain
 
 
 def _item(finding: Finding, estate: Estate, run: Run, *more: tuple[str, str]) -> Item:
