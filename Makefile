@@ -29,7 +29,7 @@ ui: install ## Open Dagster on the demo
 test: install ## The tests that start no daemon, browser or worker
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not services"
 
-test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, the wheel
+test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, MariaDB, the wheel
 	$(BIN)/pytest -m services
 
 test-live: install ## The catalogue contract against DATAHUB_GMS_URL

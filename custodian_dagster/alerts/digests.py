@@ -14,8 +14,8 @@ from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.detectors.registry import DETECTORS, kind_of
 from custodian_dagster.detectors.sweep.detector import DETECTOR as SWEEP
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
-from custodian_dagster.detectors.sweep.model.gain import Gain, gain_of
 from custodian_dagster.detectors.sweep.measure.ledger import RECORD, read_ledger
+from custodian_dagster.detectors.sweep.model.gain import Gain, gain_of
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.labels import ACTOR, own_prefix

@@ -11,8 +11,8 @@ def team_asset_inputs(job: dg.JobDefinition, resource: str) -> list[AssetInput] 
     """None if the location has no asset but ours, which says nothing of those in another."""
     graph = job.asset_layer.asset_graph
     # A job's graph holds only its own assets, and leads back to the one that it was cut from.
-    while (wider := getattr(graph, "source_asset_graph", None)) is not None:
-        graph = wider
+    while graph.source_asset_graph is not graph:
+        graph = graph.source_asset_graph
     ours = {
         key
         for each in graph.assets_defs

@@ -39,7 +39,8 @@ LOOK_ALIKES = {
         FROM (SELECT *, {project_id: place, dataset_id: 'sales', table_id: name} AS named FROM happened)""",
     "redshift": """
         CREATE VIEW svv_user_info AS SELECT id + 100 AS user_id, who AS user_name, false AS superuser,
-            'UNRESTRICTED' AS syslog_access, 101 AS current_user_id FROM happened;
+            'UNRESTRICTED' AS syslog_access FROM happened;
+        CREATE MACRO current_user_id() AS 101;
         CREATE VIEW svv_table_info AS SELECT DISTINCT 'sales' AS "schema", name AS "table", 'memory' || name AS table_id
             FROM happened;
         CREATE VIEW sys_query_history AS SELECT id AS query_id, label AS query_label FROM happened;
@@ -70,6 +71,10 @@ def on_duckdb(dialect, *changes):
             table.set("this", exp.to_identifier(table.name.rpartition(".")[2].lower()))
             table.set("db", None)
             table.set("catalog", None)
+        if flatten := query.find(exp.Lateral):
+            items = flatten.find(exp.Kwarg).expression.sql("duckdb")
+            rows = f"(SELECT unnest({items}) AS value, generate_subscripts({items}, 1) - 1 AS index) AS o"
+            flatten.replace(exp.Var(this=rows))
         return connection.execute(query.sql("duckdb")).fetchall()
 
     return statistics(dialect, answer)

@@ -1,7 +1,7 @@
 """Freshness from end to end: plan what to measure, measure it, and judge the outcomes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -31,6 +31,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import (
 from custodian_dagster.detectors.freshness.rules.declarations import Declared
 from custodian_dagster.detectors.freshness.rules.staleness import caveats, judge_freshness, lookback_bound
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.families import shard_leaders
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.settings import Settings
 from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 Outcomes = Mapping[str, Measurement | Obstacle]
 _Shard = TypeVar("_Shard")
+_SHARD_BEFORE = "the shard before "
 
 _PROBLEMS = {
     "no_warehouse": Reason.NO_WAREHOUSE,
@@ -60,19 +62,31 @@ class FreshnessPlan(Generic[_Shard]):
     """Outcomes that need no query: catalogue clocks, and tables that cannot be found."""
     shards: tuple[_Shard, ...]
     dbt_problem: str | None
+    follows: Mapping[str, str] = field(default_factory=dict)
+    """For a partition or an older date shard, the table whose verdict it takes."""
 
 
 def _plan(estate: Estate, run: Run) -> "FreshnessPlan[Shard]":
     declared, dbt_problem = read_declarations(estate, run.settings)
     scope = run.in_scope(estate)
     tables = _tables_to_look_at(estate, scope, declared)
-    promised = {urn: found for urn in tables if (found := declared.tables.get(urn)) and found.promise}
-    by_catalogue = {urn: found.clock for urn, found in promised.items() if isinstance(found.clock, CatalogueClock)}
+    promised = {urn: found for urn, found in declared.tables.items() if found.promise}
     by_column = {urn: found for urn, found in promised.items() if isinstance(found.clock, ColumnClock)}
+    # A retired table speaks for no family.
+    leading = {urn for urn in promised if not any(member.deprecation for member in estate.table(urn))}
+    if by_column.keys().isdisjoint(tables):
+        shards: tuple[Shard, ...] = ()
+        unlocated: Outcomes = {}
+        leaders = shard_leaders(estate, leading, run.as_of.date())
+    else:
+        shards, unlocated, leaders = _plan_queries(tables, leading, by_column, estate, run)
+    follows = {urn: leaders[urn] for urn in tables if leaders.get(urn, urn) != urn}
+    tables = tuple(dict.fromkeys([*tables, *follows.values()]))
+    clocks = {urn: promised[urn].clock for urn in tables if urn in promised and urn not in follows}
+    by_catalogue = {urn: clock for urn, clock in clocks.items() if isinstance(clock, CatalogueClock)}
     cutoff = run.as_of + run.settings.freshness_options.skew
     settled = read_catalogue_clocks(by_catalogue, estate, run.catalog, cutoff)
-    shards, unlocated = _plan_queries(by_column, estate, run) if by_column else ((), {})
-    return FreshnessPlan(declared, scope, tables, {**settled, **unlocated}, shards, dbt_problem)
+    return FreshnessPlan(declared, scope, tables, {**settled, **unlocated}, shards, dbt_problem, follows)
 
 
 def _measure(shard: "Shard") -> Outcomes:
@@ -96,10 +110,16 @@ def _conclude(
     memory = FreshnessMemory(run)
     outcomes = {urn: outcome for each in (plan.settled, *by_shard) for urn, outcome in each.items()}
     places = {probe.key: f"{probe.table} in {shard.warehouse.label}" for shard in plan.shards for probe in shard.probes}
+    for key in [key for key in outcomes if key.startswith(_SHARD_BEFORE)]:
+        before, urn = outcomes.pop(key), key.removeprefix(_SHARD_BEFORE)
+        if isinstance(newest := outcomes[urn], Measurement) and newest.newest is None:
+            outcomes[urn], places[urn] = before, places[key]
     cases = {}
     for urn in plan.tables:
         declaration, outcome = plan.declared.tables.get(urn), outcomes.get(urn)
-        if isinstance(outcome, Measurement):
+        if urn in plan.follows:
+            cases[urn] = Case(None, judge_freshness(None, None, run.as_of), follows=plan.follows[urn])
+        elif isinstance(outcome, Measurement):
             verdict = judge_freshness(declaration, outcome, run.as_of, memory.sighting(estate.table(urn)))
             last = memory.last_stale(estate.table(urn)) if verdict.state is State.UNMEASURED else None
             notes = tuple(caveats(outcome))
@@ -159,28 +179,30 @@ def _tables_to_look_at(estate: Estate, scope: frozenset[str], declared: Declared
 
 
 def _plan_queries(
-    declarations: Mapping[str, Declaration], estate: Estate, run: Run
-) -> "tuple[tuple[Shard, ...], dict[str, Obstacle]]":
+    tables: Sequence[str], leading: Collection[str], declarations: Mapping[str, Declaration], estate: Estate, run: Run
+) -> "tuple[tuple[Shard, ...], dict[str, Obstacle], dict[str, str]]":
     # A run that measures no column never loads sqlglot or a driver.
+    from custodian_dagster.detectors.freshness.measure.families import find_targets
     from custodian_dagster.detectors.freshness.measure.newest_rows import Probe, plan_shards
     from custodian_dagster.detectors.freshness.measure.sql import Window
-    from custodian_dagster.warehouse.locate import Located, locate_tables
+    from custodian_dagster.warehouse.locate import Located
 
     probes, obstacles = [], {}
-    places = locate_tables([estate.entities[urn] for urn in declarations], estate, run.settings.warehouses)
-    for urn, place in places.items():
+    targets = find_targets(estate, tables, leading, declarations, run.settings.warehouses, run.as_of.date())
+    for urn, place in targets.places.items():
         declaration = declarations[urn]
         assert isinstance(declaration.clock, ColumnClock)
         if isinstance(place, Located):
             since = lookback_bound(declaration, run.as_of)
-            probes.append((place.warehouse, Probe(urn, place.table, declaration.clock, since)))
+            for key, table in zip((urn, _SHARD_BEFORE + urn), targets.stand_ins[urn], strict=False):
+                probes.append((place.warehouse, Probe(key, table, declaration.clock, since)))
         else:
             reason = _PROBLEMS[place.problem]
             down = place.warehouse.label if place.warehouse and reason is Reason.WAREHOUSE_DOWN else ""
             obstacles[urn] = Obstacle(reason, place.detail, down)
     skew = run.settings.freshness_options.skew
     window = Window(run.as_of, cutoff=run.as_of + skew, future=max(run.as_of, run.now) + skew)
-    return tuple(plan_shards(probes, window)), obstacles
+    return tuple(plan_shards(probes, window)), obstacles, targets.leaders
 
 
 def _types() -> tuple[Any, Any, Any]:

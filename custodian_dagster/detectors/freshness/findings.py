@@ -54,6 +54,8 @@ class Case:
     unread_warehouse: str = ""
     last_stale: Verdict | None = None
     """Its last verdict, if that was STALE. It stands in while the table cannot be reached."""
+    follows: str | None = None
+    """For a partition or an older date shard, the table whose verdict it shows. Nothing is written on it."""
 
     @property
     def is_declared(self) -> bool:
@@ -109,9 +111,12 @@ class Ruling:
     def rows(self) -> tuple[FreshnessRow, ...]:
         rows = []
         for table in self._tables:
-            row = self._row(table, self._cases[table])
-            if attribution := self._attribution(table):
+            judged = self._cases[table].follows or table
+            row = self._row(judged, self._cases[judged])
+            if attribution := self._attribution(judged):
                 row = replace(row, root=attribution.root, attribution=self._upstream(attribution))
+            if judged != table:
+                row = self._following(row, table, judged)
             members = self._estate.table(table)
             rows += [
                 replace(row, urn=member.urn, target=member.name) for member in members if member.urn in self._scope
@@ -119,6 +124,11 @@ class Ruling:
         for target, declaration in self._unmatched:
             rows.append(replace(self._row(None, Case(declaration, self._not_in_catalogue())), target=target))
         return tuple(rows)
+
+    def _following(self, row: FreshnessRow, table: str, leader: str) -> FreshnessRow:
+        evidence = f"judged with {self._estate.name(leader)}: {row.evidence}"
+        root = (row.root or leader) if row.state is State.STALE else None
+        return replace(row, table=table, reason=Reason.PARTITION, evidence=evidence, root=root, attribution=None)
 
     def _row(self, table: str | None, case: Case) -> FreshnessRow:
         verdict, declaration = case.verdict, case.declaration
@@ -156,7 +166,8 @@ class Ruling:
             case, members = self._cases[table], self._estate.lineage.siblings(table)
             attribution = self._attribution(table)
             root = attribution.root if attribution else None
-            if case.verdict.reason in PASSING_TROUBLE or not (case.is_declared or saw_all_declarations):
+            reason_of_family = self._cases[case.follows or table].verdict.reason
+            if reason_of_family in PASSING_TROUBLE or not (case.is_declared or saw_all_declarations):
                 continue
             if attribution and not root and self._may_have_lost_its_root(table):
                 continue
@@ -190,6 +201,8 @@ class Ruling:
 
     def _closing_reason(self, table: str, root: str | None) -> str | None:
         case = self._cases[table]
+        if case.follows:
+            return f"It is now judged with {self._estate.name(case.follows)}."
         if not case.is_declared:
             return "Its freshness rule was removed."
         if self._is_retired(table):

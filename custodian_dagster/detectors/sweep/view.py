@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.detectors.sweep.model.evidence import Uncovered
 from custodian_dagster.model.retirement import Notice, NoticeState, user_name
 from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day
@@ -69,12 +70,14 @@ def sections(scores: DeadnessScores, subject: Subject) -> list[Section]:
         only(Place.REPORT, group(Verdict.CANDIDATE)),
         *notice_groups(scores.retirements, subject.entity),
         Group("", "", Lazy([*_GROUPS][1:], group), places=Place.REPORT),
+        _uncovered(scores.uncovered),
         _decisions(scores),
         Group("Hold patterns", "One that spares very many tables may be too wide.", [holds], "holds", open=False),
     ]
     top = figure(found, len(scores.rows), caption, Tone.INFO, unknown=counts[Verdict.UNKNOWN], idle="no table")
     plotted = {verdict.lower(): counts[verdict] for verdict in Verdict} | {"candidate bytes": sum(sizes)}
-    headline = sweep_headline(scores)
+    plotted |= {"staged bytes": scores.gain.staged.size_bytes, "retired bytes": scores.gain.retired.size_bytes}
+    headline = f"{sweep_headline(scores)} {scores.gain.text}".strip()
     return [Section("sweep", "Dead tables", headline, top, shares(counts, _TONES), blocks, _sheet(scores), plotted)]
 
 
@@ -96,6 +99,14 @@ def notice_groups(notices: Sequence[Notice], entity: Callable[[str, str], Cell])
         meaning = "Their notice was observed to be quiet. For a person to review and run: Custodian never runs them."
         groups.append(Group("Drop statements", meaning, [Code(drops, "sql")], "drop statements", total=len(drops)))
     return groups
+
+
+def _uncovered(tables: Sequence[Uncovered]) -> Group:
+    def cells(each: Uncovered) -> list[Cell | str]:
+        return [each.name, each.warehouse, number(each.size_bytes, byte_size(each.size_bytes)), " ".join(each.notes)]
+
+    meaning = "The warehouse has them and the catalogue does not, so they are not judged. Ingest them to judge them."
+    return Group("Uncovered", meaning, [table(["Table", "Warehouse", "Size", "Notes"], tables, cells)], "uncovered")
 
 
 def _decisions(scores: DeadnessScores) -> Group:
@@ -146,11 +157,21 @@ def as_json(scores: DeadnessScores) -> dict[str, Any]:
             "unread": row.unread and {"from": row.unread.start, "until": row.unread.end},
             "last_write": row.last_write,
             "size_bytes": row.size_bytes,
+            "bytes": row.size_bytes,
             "frees": row.frees,
         }
         for row in scores.rows
     ]
-    return {"deadness": rows, "spared_by_pattern": scores.spared_by_pattern, **retirement_json(scores)}
+    uncovered = [
+        {"warehouse": each.warehouse, "name": each.name, "bytes": each.size_bytes, "notes": each.notes}
+        for each in scores.uncovered
+    ]
+    gain = {
+        name: {"tables": each.tables, "bytes": each.size_bytes, "of_unknown_size": each.unsized}
+        for name, each in scores.gain._asdict().items()
+    }
+    more = {"spared_by_pattern": scores.spared_by_pattern, "uncovered": uncovered, "gain": gain}
+    return {"deadness": rows, **more, **retirement_json(scores)}
 
 
 def retirement_json(scores: DeadnessScores) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from custodian_dagster.warehouse.tables import Table
 
 class DuckDbStatistics(Statistics):
     def sizes(self, wanted: Sequence[Table]) -> dict[str, int]:
-        """In whole blocks, which is all that DuckDB tells."""
+        """In whole blocks, which is all that DuckDB tells. Small tables share one."""
         [(block,)] = self._ask("SELECT block_size FROM pragma_database_size() WHERE database_name = current_database()")
         sizes = {}
         for table in wanted:
@@ -17,7 +17,7 @@ class DuckDbStatistics(Statistics):
                 "SELECT count(DISTINCT id) FROM (SELECT unnest(list_append(additional_block_ids, block_id)) AS id "
                 f"FROM pragma_storage_info({self._text(table.expression().sql('duckdb'))})) WHERE id >= 0"
             )
-            sizes[str(table)] = blocks * block
+            sizes[str(table)] = max(blocks, 1) * block
         return sizes
 
     def foreign_keys(self) -> list[Dependency]:

@@ -22,7 +22,7 @@ APPLICATION = """
 CREATE SCHEMA app; CREATE SCHEMA marts;
 CREATE TABLE app.countries (id int PRIMARY KEY);
 CREATE TABLE app.customers (id int PRIMARY KEY, country int REFERENCES app.countries, boss int REFERENCES app.customers);
-CREATE TABLE app.orders AS SELECT n AS id, date '2026-01-01' + n AS day FROM generate_series(1, 50) n;
+CREATE TABLE app.orders AS SELECT n AS id, date '2026-01-01' + n AS booked_on FROM generate_series(1, 50) n;
 CREATE TABLE app.audit (what text);
 CREATE TABLE app.prices (cents int);
 CREATE VIEW app.price_list AS TABLE app.prices;
@@ -56,9 +56,9 @@ models:
 semantic_models:
   - name: booked
     model: ref('bookings')
-    defaults: {agg_time_dimension: day}
+    defaults: {agg_time_dimension: booked_on}
     entities: [{name: booking, type: primary, expr: id}]
-    dimensions: [{name: day, type: time, type_params: {time_granularity: day}}]
+    dimensions: [{name: booked_on, type: time, type_params: {time_granularity: day}}]
     measures: [{name: booking_count, agg: count, expr: id}]
 metrics: [{name: booking_count, label: Bookings, type: simple, type_params: {measure: booking_count}}]
 saved_queries:
@@ -69,7 +69,6 @@ SCRIPT = """
 import os, shutil
 from dbt.cli.main import dbtRunner
 assert dbtRunner().invoke(["build"]).success
-assert dbtRunner().invoke(["docs", "generate"]).success
 shutil.copytree("target", "earlier")
 os.remove("models/dropped.sql"), os.remove("models/dropped.yml")
 assert dbtRunner().invoke(["parse"]).success

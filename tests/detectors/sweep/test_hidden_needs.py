@@ -60,7 +60,11 @@ def test_keys_views_sizes_and_uncovered_tables(site, engine):
 def test_a_foreign_key_in_the_catalogue_spares_its_target_with_no_warehouse(site):
     key = {"name": "k", "foreignFields": [], "sourceFields": [], "foreignDataset": urn("shop.countries")}
     schema = {
-        **{"schemaName": "", "platform": "urn:li:dataPlatform:postgres", "version": 0, "hash": "", "fields": []},
+        "schemaName": "",
+        "platform": "urn:li:dataPlatform:postgres",
+        "version": 0,
+        "hash": "",
+        "fields": [],
         "platformSchema": {"com.linkedin.schema.OtherSchema": {"rawSchema": ""}},
     }
     site.add(

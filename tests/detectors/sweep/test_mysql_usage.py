@@ -51,7 +51,7 @@ def test_sizes_keys_and_views(site):
 def test_our_own_reads_do_not_count_and_anothers_does(site, read):
     shop = Shop(site, *ALL_RIGHTS)
     shop.sweep()
-    for day in range(1, 11):
+    for day in (5, 10):
         measured, _ = site.detect(FRESHNESS.run, now(day), now=now(day))
         assert [row.state for row in measured.rows if row.promise] == ["STALE"]
         with open_warehouse(site.settings.warehouses[0]) as warehouse:

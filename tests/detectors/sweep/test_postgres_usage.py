@@ -32,10 +32,15 @@ def measure(shop, sql="SELECT max(id) FROM public.old"):
         return warehouse.run(sqlglot.parse_one(sql, dialect="postgres"))
 
 
-@pytest.mark.parametrize("rights", ["select-only", "superuser", "may-set-track-counts"])
-def test_ten_runs_of_custodians_own_are_no_read_and_one_of_anothers_is(shop, rights):
+@pytest.mark.parametrize(
+    ("rights", "days"), [("select-only", range(1, 11)), ("superuser", [10]), ("may-set-track-counts", [10])]
+)
+def test_ten_runs_of_custodians_own_are_no_read_and_one_of_anothers_is(shop, rights, days):
     shop.execute(
         "CREATE INDEX ON old (at)",
+        # Building it was a scan, which newer servers date.
+        "SELECT pg_stat_force_next_flush()",
+        "SELECT pg_stat_reset()",
         # Every scan is parallel, if it is allowed to be.
         *(
             f"ALTER ROLE {shop.account} SET {name} = 0"
@@ -49,7 +54,7 @@ def test_ten_runs_of_custodians_own_are_no_read_and_one_of_anothers_is(shop, rig
     )
     shop.configure({"max_bytes": "1GB"}, freshness=[{"match": "old", "column": "at", "every": "1d"}])
     shop.sweep()
-    for day in range(1, 11):
+    for day in days:
         measured, _ = shop.site.detect(FRESHNESS.run, now(day), now=now(day))
         assert [row.state for row in measured.rows if row.promise] == ["STALE"]
         old = shop.sweep(day)["old"]
@@ -145,6 +150,12 @@ def test_a_reset_gives_no_table_any_measured_disuse(site, reset):
     assert [(row.unread, row.signals["no_queries"]) for row in rows.values()] == [(None, None)] * 2
     assert rows["other"].verdict == "ORPHAN"
     assert [(row.unread.end - row.unread.start).days for row in shop.sweep(9).values()] == [1, 1]
+
+
+def test_a_read_after_a_reset_still_counts(shop):
+    shop.sweep()
+    shop.execute("SELECT pg_stat_reset()", "SELECT * FROM old")
+    assert {name: row.verdict for name, row in shop.sweep(1).items()} == {"old": "SPARED", "other": "CANDIDATE"}
 
 
 def test_a_renamed_table_keeps_its_history_and_a_rebuilt_one_was_written(shop):

@@ -24,6 +24,7 @@ class State(StrEnum):
 
 class Reason(StrEnum):
     ON_TIME = "on_time"
+    PARTITION = "partition"
 
     TOO_OLD = "too_old"
     MISSED_DEADLINE = "missed_deadline"

@@ -64,21 +64,24 @@ def compare_counters(before: Reading | None, counters: Counters, own: OwnReads, 
         old, ours = by_identity.get(count.identity), own.reads.get(name, 0)
         fresh = Watched(count.identity, count.reads, count.writes, now, now, now, is_exact=name not in own.busy)
         if before is None or not same_server:
-            tables[name] = _first_sight(fresh, count, known.get(name), bool(ours) or name in own.busy | own.lost, ours)
+            tables[name] = _first_sight(fresh, count, known.get(name), name in own.busy or name in own.lost, ours)
         elif old and is_whole and name in own.busy and name not in own.lost:
             tables[name] = replace(old, own_reads=old.own_reads + ours)
         else:
-            old_or_new = old or _created(known.get(name), before.at)
+            base = old or _created(known.get(name), before.at)
+            # A counter that fell in a declared reset has counted up from zero. One that only fell tells nothing.
+            if before.reset != counters.reset and (count.reads < base.reads or count.writes < base.writes):
+                base = replace(base, reads=0, writes=0)
             is_clear = name not in own.busy and name not in own.lost
-            tables[name] = _compared(old_or_new, fresh, ours, is_clear, is_whole and old is not None)
+            tables[name] = _compared(base, fresh, ours, is_clear, is_whole and old is not None)
     return Reading(counters.server, counters.reset, now, tables, own.sessions)
 
 
-def _first_sight(fresh: Watched, count: Count, earlier: Watched | None, was_measured: bool, ours: int) -> Watched:
+def _first_sight(fresh: Watched, count: Count, earlier: Watched | None, is_unclear: bool, ours: int) -> Watched:
     if earlier:
         return replace(fresh, last_read=earlier.last_read, last_write=earlier.last_write, undated=earlier.undated)
     # The time of the last scan may be that of ours.
-    if count.last_read and not was_measured:
+    if count.last_read and not (ours or is_unclear):
         return replace(fresh, last_read=Span(count.last_read, count.last_read))
     return replace(fresh, undated=count.reads > ours)
 
@@ -90,8 +93,8 @@ def _created(namesake: Watched | None, since: datetime) -> Watched:
 
 
 def _compared(old: Watched, fresh: Watched, ours: int, is_clear: bool, is_whole: bool) -> Watched:
-    reads = _least_rise(old.reads, fresh.reads) - old.own_reads - ours
-    was_read, was_written = is_clear and reads > 0, _least_rise(old.writes, fresh.writes) > 0
+    reads = fresh.reads - old.reads - old.own_reads - ours
+    was_read, was_written = is_clear and reads > 0, fresh.writes > old.writes
     return replace(
         fresh,
         quiet_since=old.quiet_since if is_whole and is_clear and old.is_exact and reads == 0 else fresh.at,
@@ -100,11 +103,6 @@ def _compared(old: Watched, fresh: Watched, ours: int, is_clear: bool, is_whole:
         last_write=fresh.at if was_written else old.last_write,
         undated=old.undated,
     )
-
-
-def _least_rise(old: int, new: int) -> int:
-    """True whether or not the counter was reset on the way."""
-    return new - old if new >= old else new
 
 
 @dataclass(frozen=True, slots=True)
