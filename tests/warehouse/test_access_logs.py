@@ -17,10 +17,12 @@ from custodian_dagster.warehouse.tables import Table
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
 EVENTS = """
-CREATE TABLE happened AS SELECT id, name, timestamp '2026-03-10 12:00' - to_days(ago) AS at_, who, label, is_write, place
+CREATE TABLE happened AS
+SELECT id, name, timestamp '2026-03-10 12:00' - to_days(ago) AS at_, who, label, is_write, place
 FROM (VALUES
     (1, 'orders', 5, 'app', '', false, 'memory'), (2, 'orders', 3, 'app', '', true, 'memory'),
-    (3, 'orders', 1, 'app', 'custodian-dagster', false, 'memory'), (4, 'old', 1, 'app', 'custodian-dagster', false, 'memory'),
+    (3, 'orders', 1, 'app', 'custodian-dagster', false, 'memory'),
+    (4, 'old', 1, 'app', 'custodian-dagster', false, 'memory'),
     (5, 'old', 2, 'Backup@example.com', '', false, 'memory'), (6, 'old', 2, 'app', '', false, 'elsewhere'),
     (7, 'old', 500, 'app', '', false, 'memory')
 ) AS each (id, name, ago, who, label, is_write, place);

@@ -21,7 +21,8 @@ from tests.support.stored_tables import Database
 APPLICATION = """
 CREATE SCHEMA app; CREATE SCHEMA marts;
 CREATE TABLE app.countries (id int PRIMARY KEY);
-CREATE TABLE app.customers (id int PRIMARY KEY, country int REFERENCES app.countries, boss int REFERENCES app.customers);
+CREATE TABLE app.customers (id int PRIMARY KEY, country int REFERENCES app.countries,
+    boss int REFERENCES app.customers);
 CREATE TABLE app.orders AS SELECT n AS id, date '2026-01-01' + n AS booked_on FROM generate_series(1, 50) n;
 CREATE TABLE app.audit (what text);
 CREATE TABLE app.prices (cents int);

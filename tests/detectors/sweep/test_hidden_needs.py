@@ -16,7 +16,8 @@ from tests.support.warehouses import ENGINES, ScratchWarehouse
 
 READINGS = """
 CREATE TABLE readings (at date, site int) PARTITION BY RANGE (at);
-CREATE TABLE readings_2025 PARTITION OF readings FOR VALUES FROM ('2025-01-01') TO ('2026-01-01') PARTITION BY LIST (site);
+CREATE TABLE readings_2025 PARTITION OF readings FOR VALUES FROM ('2025-01-01') TO ('2026-01-01')
+    PARTITION BY LIST (site);
 CREATE TABLE readings_2025_north PARTITION OF readings_2025 DEFAULT;
 CREATE TABLE readings_rest PARTITION OF readings DEFAULT;
 INSERT INTO readings VALUES ('2025-06-01', 1), ('2026-06-01', 1);
@@ -34,7 +35,8 @@ def test_keys_views_sizes_and_uncovered_tables(site, engine):
     shop = ScratchWarehouse(engine, site.folder)
     shop.execute(
         "CREATE TABLE countries (id INT PRIMARY KEY)",
-        "CREATE TABLE people (id INT PRIMARY KEY, country INT REFERENCES countries (id), boss INT REFERENCES people (id))",
+        "CREATE TABLE people (id INT PRIMARY KEY, country INT REFERENCES countries (id), "
+        "boss INT REFERENCES people (id))",
         """CREATE TABLE "It's odd" (x INT)""",
         """CREATE VIEW report AS WITH odd AS (SELECT * FROM "It's odd") SELECT * FROM odd""",
         "CREATE TABLE odd_bak (x INT)",
