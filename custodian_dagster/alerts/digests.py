@@ -180,7 +180,7 @@ def _staged(records: RecordBook) -> set[str] | None:
 def _gain(run: Run) -> Gain:
     gain = gain_of(read_ledger(run.records), Decisions(run.records).standing)
     dry_run = None if run.records.all(RECORD) else SWEEP.latest(run.settings)
-    return gain._replace(staged=dry_run.gain.staged) if dry_run else gain
+    return gain._replace(staged=dry_run.gain.staged, is_planned=True) if dry_run else gain
 
 
 def _item(finding: Finding, estate: Estate, run: Run, *more: tuple[str, str]) -> Item:

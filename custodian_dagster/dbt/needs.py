@@ -15,7 +15,7 @@ _BY_TYPE = {
     "snapshot": "It is a dbt snapshot, whose history cannot be built again.",
     "semantic_model": "It is a semantic model of dbt, which its metrics are made from.",
 }
-_BEYOND_LINEAGE = ("semantic_models", "saved_queries", "metrics", "functions")
+_BEYOND_LINEAGE = ("semantic_models", "functions")
 
 
 class GroupOwner(NamedTuple):

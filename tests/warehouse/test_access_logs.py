@@ -73,6 +73,8 @@ def on_duckdb(dialect, *changes):
             table.set("this", exp.to_identifier(table.name.rpartition(".")[2].lower()))
             table.set("db", None)
             table.set("catalog", None)
+        for field in list(query.find_all(exp.JSONExtract)):
+            field.replace(exp.JSONExtractScalar(this=field.this, expression=field.expression))
         if flatten := query.find(exp.Lateral):
             items = flatten.find(exp.Kwarg).expression.sql("duckdb")
             rows = f"(SELECT unnest({items}) AS value, generate_subscripts({items}, 1) - 1 AS index) AS o"

@@ -56,6 +56,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     staged, waiting = _stage(candidates, ledger, run)
     tables = [row for row in rows if row.urn == row.table]
     remembered = {row.urn: history.activity.get(row.urn) for row in decided if row.verdict is not Verdict.IN_USE}
+    unreached = {urn for urn, stored in history.warehouse.tables.items() if stored.problem}
     uncovered = tuple(history.warehouse.uncovered)
     updated = Ledger(
         staged={urn: staging for urn, staging in ledger.staged.items() if urn not in judged} | staged,
@@ -75,7 +76,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
             *notice_findings(NAME, estate, retirements),
             *_findings(estate, [row for row in candidates if row.urn == row.table and row.urn in staged]),
         ),
-        undecided=frozenset(() if complete else (notice.urn for notice in retirements)),
+        undecided=frozenset(notice.urn for notice in retirements if not complete or notice.urn in unreached),
         marks=(
             *(_mark(row) for row in candidates if row.urn in staged),
             *(Mark(urn) for urn in ledger.staged if urn not in updated.staged),
@@ -86,6 +87,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     )
     spared = Counter(pattern for row in tables if row.verdict is Verdict.SPARED for pattern in row.holds)
     lessons = learn(decisions.standing, run.settings.sweep, run.settings.retirement.enough_decisions)
+    gain = gain._replace(is_planned=not run.write and updated.staged.keys() != ledger.staged.keys())
     scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons, gain, uncovered)
     return Detected(scores, to_keep(history))
 

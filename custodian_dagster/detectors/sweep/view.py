@@ -168,7 +168,7 @@ def as_json(scores: DeadnessScores) -> dict[str, Any]:
     ]
     gain = {
         name: {"tables": each.tables, "bytes": each.size_bytes, "of_unknown_size": each.unsized}
-        for name, each in scores.gain._asdict().items()
+        for name, each in (("staged", scores.gain.staged), ("retired", scores.gain.retired))
     }
     more = {"spared_by_pattern": scores.spared_by_pattern, "uncovered": uncovered, "gain": gain}
     return {"deadness": rows, **more, **retirement_json(scores)}

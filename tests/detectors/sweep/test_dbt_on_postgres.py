@@ -126,19 +126,21 @@ def test_no_needed_table_is_a_candidate_and_each_leftover_is_with_its_size(shop)
         "prices": ("warehouse_view",),
         "readings_2025": ("partition",),
         **dict.fromkeys(["metricflow_time_spine", "all_days", "shared", "history"], ("dbt_reference",)),
-        **dict.fromkeys(["rates", "daily_export", "booked"], ("dbt_reference",)),
+        **dict.fromkeys(["rates", "daily_export"], ("dbt_reference",)),
     }
+    [semantic] = [row for row in shop.scores.rows if row.name.startswith("semantic_model.")]
+    assert (semantic.verdict, rows["bookings"].verdict) == ("SPARED", "IN_USE")
     assert (rows["report"].verdict, rows["report"].reasons[-1]) == ("ORPHAN", "still_built")
     assert [each.name for each in shop.scores.uncovered] == ["app.not_ingested"]
 
     staged = sum(sizes[name] for name in LEFTOVERS)
-    assert shop.scores.gain == ((4, staged, 0), (0, 0, 0))
+    assert shop.scores.gain == ((4, staged, 0), (0, 0, 0), False)
     decide(shop.site, approve, ["orders_bak", "dropped"], "steward")
     written = list(shop.site.catalog.dump())
     assert "Retired so far: 385.0 kB in 2 tables." in json.dumps(written, default=str)
     shop.sweep()
     retired = sizes["orders_bak"] + sizes["dropped"]
-    assert shop.scores.gain == ((2, staged - retired, 0), (2, retired, 0))
+    assert shop.scores.gain == ((2, staged - retired, 0), (2, retired, 0), False)
     with shop.site.open_run() as run:
         [digest], _ = build_digests([shop.scores.judgement], run.census(), run)
     assert "Staged: 16.4 kB in 2 tables. Retired so far: 385.0 kB in 2 tables." in digest_html(digest)
@@ -155,7 +157,6 @@ def test_once_there_is_usage_a_model_that_nothing_needs_is_a_candidate(shop, man
         "shared",
         "rates",
         "bookings",
-        "booked",
         "all_days",
         "metricflow_time_spine",
         "history",

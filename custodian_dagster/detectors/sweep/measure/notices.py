@@ -88,7 +88,7 @@ def _with_statement(estate: Estate, notice: Notice, row: Deadness, spellings: Ma
         return replace(notice, detail=f"{notice.detail} There is no drop statement: {reason}.")
     place = f"{member.platform}{f' instance {member.instance}' if member.instance else ''}, {member.env}"
     sentences = [notice.detail, f"The statement is for {place}."]
-    if any(each.platform == "dbt" for each in estate.table(notice.urn)):
+    if any(each.platform == "dbt" for each in estate.table(notice.urn)) and "not_built" not in row.reasons:
         sentences.append("Remove it from the dbt project first.")
     if row.last_write and row.last_write > notice.approved_at:
         sentences.append(f"It was still written on {day(row.last_write)}: stop that job first.")

@@ -104,6 +104,7 @@ class _Reader:
             is_unplaced = estate.lineage.primary(entity.urn) not in self._located and may_hold(warehouse, entity)
             if is_unplaced and (match := index.find(entity.local_name)) and match.fit > Fit.OTHER_DATABASE:
                 covered.update(map(str, match.tables))
+        needed = {each.table for each in survey.dependencies if each.dependant != each.table}
         names = {table.name.casefold() for table in survey.tables}
         for table in survey.tables:
             full_name = f"{table.catalog}.{table}".lstrip(".")
@@ -116,6 +117,7 @@ class _Reader:
                 continue
             stored = self._stored(str(table))
             notes = {
+                "A foreign key, a view or a publication needs it.": str(table) in needed,
                 "No dbt model builds it.": project.is_stray(warehouse.platform, full_name),
                 "Its name calls it obsolete.": name_is_obsolete(table.name, names),
             }

@@ -26,12 +26,14 @@ class Total(NamedTuple):
 class Gain(NamedTuple):
     staged: Total = Total()
     retired: Total = Total()
+    is_planned: bool = False
+    """Whether `staged` is what a dry run would leave staged."""
 
     @property
     def text(self) -> str:
         if not (self.staged.tables or self.retired.tables):
             return ""
-        return f"Staged: {self.staged.text}. Retired so far: {self.retired.text}."
+        return f"{'Would be staged' if self.is_planned else 'Staged'}: {self.staged.text}. Retired so far: {self.retired.text}."
 
 
 def total(sizes: Iterable[int | None]) -> Total:
