@@ -10,6 +10,8 @@ from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 
 PROPERTY = "dbt_needs"
 """The custom property of a loaded node that holds its needs as JSON. DataHub's dbt source drops what they rest on."""
+LOADED_FROM = "dbt_loaded_from"
+"""The one that holds its manifest's project and time, by which a node that has since left the project is known."""
 _TIME_SPINE = "It is the time spine of dbt's semantic layer."
 _BY_TYPE = {
     "snapshot": "It is a dbt snapshot, whose history cannot be built again.",
@@ -71,16 +73,16 @@ def with_needs(writes: Iterable[Write], manifest: Json) -> Iterator[Write]:
         for key, node in (manifest.get(section) or {}).items():
             for parent in (node.get("depends_on") or {}).get("nodes") or ():
                 needs[parent].append(f"dbt refers to it in {key}.")
-    owners, owned = group_owners(manifest), {}
+    owners, owned, about = group_owners(manifest), {}, manifest["metadata"]
+    stamp = f"{about.get('project_name') or about.get('project_id')} {about.get('generated_at')}"
     for write in writes:
         is_whole = write.aspect == "datasetProperties" and not write.patch
         custom = write.value.get("customProperties", {}) if is_whole else {}
         if (key := custom.get("dbt_unique_id", "")) in owners:
             owned[write.urn] = owners[key]
-        if needs.get(key):
-            yield replace(
-                write, value={**write.value, "customProperties": {**custom, PROPERTY: json.dumps(needs[key])}}
-            )
+        if key:
+            added = {LOADED_FROM: stamp, **({PROPERTY: json.dumps(needs[key])} if needs.get(key) else {})}
+            yield replace(write, value={**write.value, "customProperties": custom | added})
         else:
             yield write
     for urn, group in owned.items():

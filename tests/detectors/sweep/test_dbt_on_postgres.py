@@ -1,6 +1,5 @@
 """An application's tables, a partitioned table and a dbt project that really ran, in one PostgreSQL database."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import yaml
 from custodian_dagster.alerts.digest_text import digest_html
 from custodian_dagster.alerts.digests import build_digests
 from custodian_dagster.catalog_files import load_paths
+from custodian_dagster.model.text import byte_size
 from custodian_dagster.retirement.approval import approve
 from tests.support.aspects import dashboard, usage
 from tests.support.postgres import USER, postgres_server
@@ -136,14 +136,14 @@ def test_no_needed_table_is_a_candidate_and_each_leftover_is_with_its_size(shop)
     staged = sum(sizes[name] for name in LEFTOVERS)
     assert shop.scores.gain == ((4, staged, 0), (0, 0, 0), False)
     decide(shop.site, approve, ["orders_bak", "dropped"], "steward")
-    written = list(shop.site.catalog.dump())
-    assert "Retired so far: 385.0 kB in 2 tables." in json.dumps(written, default=str)
-    shop.sweep()
     retired = sizes["orders_bak"] + sizes["dropped"]
+    gain = f"Staged: {byte_size(staged - retired)} in 2 tables. Retired so far: {byte_size(retired)} in 2 tables."
+    assert gain in str(list(shop.site.catalog.dump()))
+    shop.sweep()
     assert shop.scores.gain == ((2, staged - retired, 0), (2, retired, 0), False)
     with shop.site.open_run() as run:
         [digest], _ = build_digests([shop.scores.judgement], run.census(), run)
-    assert "Staged: 16.4 kB in 2 tables. Retired so far: 385.0 kB in 2 tables." in digest_html(digest)
+    assert gain in digest_html(digest)
 
 
 @pytest.mark.parametrize("manifest", ["loaded", "configured"])
@@ -175,7 +175,12 @@ def test_a_groups_owner_is_an_owner_in_a_catalogue_that_never_heard_of_the_group
         assert run.census().owners(shop.urn("marts.funnel")) == ("urn:li:corpuser:growth@example.com",)
 
 
-def test_a_loaded_groups_owner_has_a_name_and_an_address(shop):
+def test_loading_alone_shows_a_groups_owner_and_a_model_that_has_left(shop):
+    shop.site.configure()
+    assert shop.sweep()["dropped"].verdict == "ORPHAN"
+    load_paths(shop.site.catalog, [shop.folder / "target"])
+    dropped = shop.sweep()["dropped"]
+    assert (dropped.verdict, "not_built" in dropped.reasons) == ("CANDIDATE", True)
     with shop.site.open_run() as run:
         [owner] = run.census().owners(shop.urn("marts.funnel"))
     info = shop.site.aspect(owner, "corpUserInfo")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from custodian_dagster.dbt.needs import PROPERTY, needs_of_id, needs_of_node
+from custodian_dagster.dbt.needs import LOADED_FROM, PROPERTY, needs_of_id, needs_of_node
 from custodian_dagster.dbt.references import (
     Node,
     all_nodes,
@@ -35,6 +35,7 @@ class Project:
         self._known: dict[str, list[str]] = defaultdict(list)
         self._schemas: dict[str | None, set[str]] = defaultdict(set)
         self._shared: set[str] = set()
+        self._left_behind = _left_behind(estate)
         if manifest_path:
             with open_manifest(manifest_path) as manifest:
                 self._read_manifest(manifest)
@@ -84,7 +85,7 @@ class Project:
 
     def _has_left(self, node: Entity) -> bool:
         key = _unique_id(node)
-        return key.split(".")[1:2] == [self._name] and key not in self._ids
+        return key not in self._ids and (key.split(".")[1:2] == [self._name] or node.urn in self._left_behind)
 
     def _is_known(self, name: str) -> bool:
         return any(same_table_name(each, name) for each in self._known.get(name.rpartition(".")[2].casefold(), ()))
@@ -108,7 +109,7 @@ class Project:
         estate, members = self._estate, self._estate.table(urn)
         nodes = [member for member in members if member.platform == "dbt"]
         if urn in self._models:
-            return Build.CURRENT if in_warehouse or not nodes or self._shows_a_build(members) else None
+            return Build.CURRENT if in_warehouse or self._shows_a_build(members) else None
         if not all(map(self._has_left, nodes)) or self._is_known(members[0].local_name):
             return None
         former = (estate.entities[each] for each in estate.lineage.former_siblings(urn))
@@ -127,6 +128,18 @@ class Project:
 
 def _unique_id(entity: Entity) -> str:
     return entity.custom_properties.get("dbt_unique_id", "") if entity.platform == "dbt" else ""
+
+
+def _left_behind(estate: Estate) -> set[str]:
+    """Loading removes nothing. These are the nodes that the newest loaded manifest of their project lacks."""
+    loads = [
+        (*stamp.partition(" ")[::2], node)
+        for node in estate.datasets
+        if (stamp := node.custom_properties.get(LOADED_FROM))
+    ]
+    newest = dict(sorted((project, time) for project, time, _ in loads))
+    current = {_unique_id(node) for project, time, node in loads if time == newest[project]}
+    return {node.urn for _, _, node in loads if _unique_id(node) not in current}
 
 
 def _exports(nodes: Mapping[str, Node], schemas: Collection[str]) -> Iterator[tuple[str, str]]:
