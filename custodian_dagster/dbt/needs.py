@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 
@@ -34,7 +34,7 @@ def needs_of_id(unique_id: str) -> list[str]:
     return [_BY_TYPE[kind]] if kind in _BY_TYPE else []
 
 
-def needs_of_node(unique_id: str, node: Json) -> list[str]:
+def needs_of_node(unique_id: str, node: Mapping[str, Any]) -> list[str]:
     needs = needs_of_id(unique_id)
     if node.get("time_spine") and _TIME_SPINE not in needs:
         needs.append(_TIME_SPINE)

@@ -81,7 +81,7 @@ def references_in(estate: Estate, nodes: Mapping[str, Node]) -> dict[str, list[s
 
 def with_group_owners(estate: Estate, manifest_path: Path | None) -> Estate:
     """DataHub's dbt source takes no owner from a group. A bad manifest is left for the detectors to report."""
-    owners = defaultdict(list)
+    owners: dict[str, list[str]] = defaultdict(list)
     if manifest_path:
         with suppress(SettingsError), open_manifest(manifest_path) as manifest:
             by_node = group_owners(manifest)

@@ -209,7 +209,7 @@ class Postgres(Server):
             "LEFT JOIN pg_catalog.pg_class p ON p.oid = i.inhparent "
             "LEFT JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace ORDER BY 2, 3"
         )
-        return [Table(*row[:4], partition_of=row[4]) for row in self._fetch(sql)]
+        return [Table(row[0], row[1], row[2], row[3], partition_of=row[4]) for row in self._fetch(sql)]
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
         return self._fetch(

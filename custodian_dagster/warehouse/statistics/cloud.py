@@ -193,7 +193,7 @@ class DatabricksStatistics(LoggedStatistics):
     grant = "It needs SELECT on system.access.table_lineage and system.query.history."
 
     def sizes(self, wanted: Sequence[Table]) -> dict[str, int]:
-        sizes = {}
+        sizes: dict[str, int] = {}
         for table in wanted[:_MOST_DESCRIBED]:
             with suppress(QueryFailed):
                 [detail] = self._ask(f"DESCRIBE DETAIL {table.expression().sql('databricks')}")

@@ -116,7 +116,7 @@ class _Surveyor:
         """The tables that a query on these may scan, through views and partitions."""
         if not bare_names:
             return frozenset()
-        below = defaultdict(list)
+        below: dict[str, list[str]] = defaultdict(list)
         for each in self._survey.dependencies:
             below[each.dependant] += [each.table] * (each.tie is Tie.VIEW)
         for table in self._survey.tables:

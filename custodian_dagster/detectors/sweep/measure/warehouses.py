@@ -76,8 +76,7 @@ class _Reader:
             self._partitions[str(root)].append(name)
 
     def add_to(self, facts: WarehouseFacts) -> None:
-        for urn, table in self._located.items():
-            facts.tables[urn] = self._stored(str(table))
+        facts.tables.update((urn, self._stored(str(table))) for urn, table in self._located.items())
         for root, names in self._partitions.items():
             facts.families.append(
                 Family([self._urns[each] for each in names if each in self._urns], self._urns.get(root))

@@ -33,7 +33,8 @@ class Gain(NamedTuple):
     def text(self) -> str:
         if not (self.staged.tables or self.retired.tables):
             return ""
-        return f"{'Would be staged' if self.is_planned else 'Staged'}: {self.staged.text}. Retired so far: {self.retired.text}."
+        staged = "Would be staged" if self.is_planned else "Staged"
+        return f"{staged}: {self.staged.text}. Retired so far: {self.retired.text}."
 
 
 def total(sizes: Iterable[int | None]) -> Total:

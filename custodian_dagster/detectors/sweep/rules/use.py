@@ -116,7 +116,9 @@ class Logged:
         read, written = self.tables.get(name, Access(None, None))
         start = latest(self.whole.start, read) or self.whole.start
         quiet = Span(start, self.whole.end) if is_logged and start < self.whole.end else None
-        return Use(read and Span(read, read), written, quiet, latest(self.whole.start, written) if is_logged else None)
+        return Use(
+            Span(read, read) if read else None, written, quiet, latest(self.whole.start, written) if is_logged else None
+        )
 
 
 def extend_log(before: Logged | None, log: AccessLog, existing: Collection[str]) -> Logged:
