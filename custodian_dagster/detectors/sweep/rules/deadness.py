@@ -145,7 +145,7 @@ class _Judge:
         read_recently, unread = self._is_recent(activity.last_read), self._in_window(activity.quiet)
         is_measured = unread is not None and (
             min(unread.end, self.as_of) - unread.start >= self.policy.quiet_for
-            or all(self._in_window(each.quiet) for each in listed)
+            or all(each.quiet and each.quiet.end > unread.start for each in listed)
         )
         last_write = latest(*map(self._last_write, by_table.values()))
         use = shared_use([each.use for each in stored])
