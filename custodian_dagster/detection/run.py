@@ -1,6 +1,6 @@
 """What a detector is given besides the estate."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,9 @@ from custodian_dagster.catalog.census import Progress, take_census
 from custodian_dagster.catalog.facts_usage import UsageReader, usage_reader
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.dbt.references import with_group_owners
 from custodian_dagster.detection.last_good import Comparison
+from custodian_dagster.model.assets import AssetInput
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.run_reports import OrchestratorReader
@@ -43,6 +45,8 @@ class Run:
     """By detector, the results of this run that the one at work asked to come after."""
     read_orchestrator: OrchestratorReader | None = None
     """How the team's own assets fared on the Dagster instance, in a run that has one."""
+    asset_inputs: Callable[[], Sequence[AssetInput] | None] = lambda: None
+    """What the team's own Dagster assets depend on. None where the run cannot see them, as from the command line."""
 
     @cached_property
     def records(self) -> RecordBook:
@@ -50,10 +54,14 @@ class Run:
 
     @cached_property
     def read_usage(self) -> UsageReader:
+        return usage_reader(self.ignored_users)
+
+    @property
+    def ignored_users(self) -> list[str]:
         # A warehouse account that people share must not be discounted, so it has to be named as ours.
         accounts = (warehouse.account or "" for warehouse in self.settings.warehouses)
         own = [account for account in accounts if "custodian" in account.casefold()]
-        return usage_reader([*self.settings.sweep.ignore_users, *own])
+        return [*self.settings.sweep.ignore_users, *own]
 
     @property
     def is_scoped(self) -> bool:
@@ -72,6 +80,7 @@ class Run:
 
     def _comparison(self, may_be_empty: bool) -> Comparison:
         estate = take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
+        estate = with_group_owners(estate, self.settings.dbt.manifest_path)
         return Comparison(estate, self.catalog, self.state, self.settings.census)
 
     def in_scope(self, estate: Estate) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """Which tables are staged, and the activity of tables with no consumer."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 from custodian_dagster.detectors.sweep.model.activity import Activity
@@ -16,6 +16,13 @@ class Staging(NamedTuple):
     """The urn that stands for it and its siblings."""
 
 
+class AssetConsumers(NamedTuple):
+    """What Dagster last showed of the team's assets, for the runs that cannot see them."""
+
+    seen_on: date
+    by_table: dict[str, list[str]]
+
+
 @dataclass
 class Ledger:
     staged: dict[str, Staging] = field(default_factory=dict)
@@ -24,3 +31,4 @@ class Ledger:
     """The summary's account of the whole estate, which a scoped run carries over."""
     staged_on: dict[str, str] = field(default_factory=dict)
     """By table, the stagings of the last day that had any. They count against its limit even once they are decided."""
+    assets: AssetConsumers | None = None
