@@ -6,13 +6,26 @@ from custodian_dagster.metrics.engine.results import (
     ColumnRef,
     Comparison,
     Difference,
+    Fact,
+    FactKind,
     Fragment,
     Pattern,
     Unknown,
     Verdict,
 )
 
-__all__ = ["ColumnRef", "Comparison", "Difference", "Fragment", "Pattern", "Unknown", "Verdict", "compare_sql"]
+__all__ = [
+    "ColumnRef",
+    "Comparison",
+    "Difference",
+    "Fact",
+    "FactKind",
+    "Fragment",
+    "Pattern",
+    "Unknown",
+    "Verdict",
+    "compare_sql",
+]
 
 
 def compare_sql(
@@ -25,12 +38,16 @@ def compare_sql(
     schema: Mapping[str, Mapping[str, str]] | None = None,
     keys: Mapping[str, Sequence[str] | Sequence[Sequence[str]]] | None = None,
     models: Mapping[str, str] | None = None,
+    not_null: Mapping[str, Sequence[str]] | None = None,
+    references: Mapping[str, str | Sequence[str]] | None = None,
+    accepted_values: Mapping[str, Sequence[object]] | None = None,
 ) -> Comparison:
     """Compare one output column of each of two queries.
 
     `schema` maps table to column to type, `keys` maps a table or model to its unique key (or to several), and
-    `models` maps a name to the SQL that the queries may select from. SQL that cannot be read gives UNKNOWN; only an
-    unknown dialect raises.
+    `models` maps a name to the SQL that the queries may select from. `not_null` maps a table or model to
+    columns, `references` maps "table.column" to "parent.column", and `accepted_values` maps "table.column" to its
+    values. SQL that cannot be read gives UNKNOWN; only an unknown dialect or a malformed fact raises.
 
     >>> compare_sql(
     ...     "select sum(amount) as revenue from orders where status = 'paid'", "revenue",
@@ -41,8 +58,10 @@ def compare_sql(
     """
     from custodian_dagster.metrics.engine import Model, Project, Table
     from custodian_dagster.metrics.engine.planning.reading import require_dialect
+    from custodian_dagster.metrics.given_facts import given_facts
 
     require_dialect(dialect)
+    facts = given_facts(not_null or {}, references or {}, accepted_values or {})
     upstream = [Model(name, sql, dialect) for name, sql in (models or {}).items()]
     ours, theirs = "canonical", "candidate"
     while models and (ours in models or theirs in models):
@@ -52,5 +71,5 @@ def compare_sql(
         Model(theirs, candidate_sql, dialect, selectable=False),
     ]
     tables = [Table(name, columns=columns) for name, columns in (schema or {}).items()]
-    project = Project([*upstream, *queries], tables, keys=keys)
-    return project.compare(ColumnRef(ours, canonical_column), ColumnRef(theirs, candidate_column))
+    project = Project([*upstream, *queries], tables, keys=keys, facts=facts)
+    return project.compare(ColumnRef(ours, canonical_column), ColumnRef(theirs, candidate_column), name_facts=True)

@@ -1,4 +1,4 @@
-"""The comparison engine. `project` is the way in, and `judging` turns what the stages find into a verdict.
+"""The comparison engine. `project` is the way in, `comparing` tries the ways to decide, and `judging` gives verdicts.
 
 The stages are `planning`, `tracing`, `deciding` and `explaining`. Each may import only those before it, and `algebra`.
 """
@@ -11,6 +11,8 @@ from custodian_dagster.metrics.engine.results import (
     ColumnRef,
     Comparison,
     Difference,
+    Fact,
+    FactKind,
     Fragment,
     Pattern,
     Unknown,
@@ -35,6 +37,8 @@ __all__ = [
     "ColumnRef",
     "Comparison",
     "Difference",
+    "Fact",
+    "FactKind",
     "Fragment",
     "Limits",
     "Model",

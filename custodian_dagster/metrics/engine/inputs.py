@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from custodian_dagster.metrics.engine.results import Fact
+
 
 @dataclass(frozen=True)
 class Model:
@@ -25,6 +27,8 @@ class Model:
     """False for a query that no other SQL can name."""
     realm: str = ""
     """Its platform and environment. Of several relations with one name, that of the selecting model's realm wins."""
+    facts: tuple[Fact, ...] = ()
+    """What is asserted of it besides keys. Their `relation` is not read, and a `parent` is named as SQL would."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Table:
     columns: Mapping[str, str] = field(default_factory=dict)
     keys: tuple[tuple[str, ...], ...] = ()
     realm: str = ""
+    facts: tuple[Fact, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The verdict: CONFORMING by proof, DIVERGENT by example, and otherwise UNKNOWN with what would settle it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 from custodian_dagster.metrics.engine.algebra.terms import Term, at_most, col, digest
@@ -17,6 +17,7 @@ from custodian_dagster.metrics.engine.results import Comparison, Difference, Pat
 from custodian_dagster.metrics.engine.tracing.folding import closed
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 from custodian_dagster.metrics.engine.tracing.nesting import Tracer
+from custodian_dagster.metrics.engine.unmodelled import sort_out
 
 MAX_MODEL_KEYS = 8
 _UNPROVEN = Unknown(
@@ -39,7 +40,7 @@ class Definition:
     def equals(self, other: "Definition") -> bool:
         ours, theirs = self.exact, other.exact
         same_default = ours.defaults_to_zero == theirs.defaults_to_zero or ours.term.not_null
-        return same_default and equivalent(ours.strict_term, theirs.strict_term)
+        return same_default and equivalent(ours.strict_term, theirs.strict_term, ours.tracer.laws)
 
     @property
     def fingerprint(self) -> str:
@@ -53,25 +54,36 @@ class Judge:
 
     def compare(self, canonical: Definition, candidate: Definition) -> Comparison:
         ours, theirs = canonical.unrounded, candidate.unrounded
-        if equivalent(ours.strict_term, theirs.strict_term):
+        if equivalent(ours.strict_term, theirs.strict_term, ours.tracer.laws):
             return self._compare_finish(canonical, candidate)
         findings, blocking = explain(ours, theirs), blockers(ours, theirs)
-        proven = standing(findings, blocking)
-        unknowns = list(dict.fromkeys(each.unknown for each in blocking))
+        found = sort_out(standing(findings, blocking), blocking, ours, theirs)
+        unknowns = list(dict.fromkeys([*(each.unknown for each in blocking), *found.unknowns]))
         may_hide_more = not all(each.is_builtin for each in blocking)
-        if proven and not (may_hide_more and all(each.minor for each in proven)):
-            search = self._search(ours, theirs)
-            if search.run(self.limits.trials) is not None or (
-                search.reads_clock and self._search(ours, theirs, ANOTHER_DAY).run(self.limits.trials) is not None
-            ):
-                differences = [each.difference() for each in sorted(proven, key=Finding.importance)] + _rounding(
-                    ours, theirs
+        # A lesser difference must not vouch for a larger one that rests on a guess.
+        attempts = [([*found.firm, *found.by_function], any(not each.minor for each in found.firm))]
+        if not attempts[0][1]:
+            attempts = [*attempts[: bool(found.by_function)], (found.firm, True)]
+        for proven, may_guess in attempts:
+            is_minor = all(each.minor for each in proven)
+            if not proven or (is_minor and (may_hide_more or (len(proven) < len(findings) and found.unknowns))):
+                continue
+            search = self._search(ours, theirs, unsure=found.functions)
+            if search.run(self.limits.trials, may_guess=may_guess) is not None or (
+                search.reads_clock
+                and self._search(ours, theirs, ANOTHER_DAY, found.functions).run(
+                    self.limits.trials, may_guess=may_guess
                 )
+                is not None
+            ):
+                differences = [each.difference() for each in sorted(proven, key=Finding.importance)]
                 open_steps = [each.unknown for each in blocking if not each.is_builtin]
                 return _divergent(
-                    differences, [*dict.fromkeys(open_steps), *missing_keys(ours, theirs, shared_too=False)]
+                    [*differences, *_rounding(ours, theirs)],
+                    [*dict.fromkeys(open_steps), *missing_keys(ours, theirs, shared_too=False)],
                 )
-            if search.saw_numbers and not blocking and equivalent(ours.term, theirs.term) and _only_adds(ours, theirs):
+            is_alike = search.saw_numbers and not unknowns and _only_adds(ours, theirs)
+            if is_alike and equivalent(ours.term, theirs.term, ours.tracer.laws):
                 return self._compare_finish(canonical, candidate)
         unknowns += missing_keys(ours, theirs, shared_too=False)
         unknowns = unknowns or missing_types(ours, theirs) or [_UNPROVEN, *missing_keys(ours, theirs, shared_too=True)]
@@ -82,7 +94,7 @@ class Judge:
         differences = []
         ours, theirs = canonical.exact, candidate.exact
         is_rounded = canonical.unrounded.tracer.roundings or candidate.unrounded.tracer.roundings
-        if is_rounded and not equivalent(ours.strict_term, theirs.strict_term):
+        if is_rounded and not equivalent(ours.strict_term, theirs.strict_term, ours.tracer.laws):
             if self._search(ours, theirs).run(self.limits.trials) is None:
                 return Comparison(Verdict.UNKNOWN, unknowns=tuple(missing_types(ours, theirs) or [_UNPROVEN]))
             differences = _rounding(canonical.unrounded, candidate.unrounded, always=True)
@@ -97,11 +109,12 @@ class Judge:
             )
         return _divergent(differences, []) if differences else Comparison(Verdict.CONFORMING)
 
-    def _search(self, ours: Metric, theirs: Metric, today: int = TODAY) -> Search:
+    def _search(self, ours: Metric, theirs: Metric, today: int = TODAY, unsure: Collection[str] = ()) -> Search:
         models = list({**ours.tracer.keyed, **theirs.tracer.keyed})[:MAX_MODEL_KEYS]
         unique = [term for model in models if not ours.tracer.frozen for term in self._rows_of_keys(model, ours.site)]
         terms = ours.strict_term, theirs.strict_term
-        return Search(*terms, tables_in(*terms, *unique), unique, today)
+        laws = ours.tracer.laws
+        return Search(*terms, tables_in(*terms, *unique, *laws.broken), unique, today, laws, unsure)
 
     def _rows_of_keys(self, model: Export, site: Site) -> list[Term]:
         """The values of a model's declared keys, which a legal database does not repeat."""

@@ -1,33 +1,19 @@
 """A set of models whose columns can be described and compared."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
+from dataclasses import replace
 
-from custodian_dagster.metrics.engine.algebra.terms import at_most, digest
-from custodian_dagster.metrics.engine.inputs import Limits, Model, Table, TooComplex
-from custodian_dagster.metrics.engine.judging import Definition, Judge
-from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Node, Openness, Site, Stored
-from custodian_dagster.metrics.engine.planning.reading import Place
+from custodian_dagster.metrics.engine.comparing import Comparer
+from custodian_dagster.metrics.engine.grounds import Pair
+from custodian_dagster.metrics.engine.inputs import Limits, Model, Table
+from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Openness
 from custodian_dagster.metrics.engine.planning.relations import parse_name
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED
 from custodian_dagster.metrics.engine.planning.summaries import Keys, Summaries
-from custodian_dagster.metrics.engine.results import ColumnFacts, ColumnRef, Comparison, Unknown, Verdict
-from custodian_dagster.metrics.engine.tracing.lineage import Lineage
-from custodian_dagster.metrics.engine.tracing.metric import Metric
-from custodian_dagster.metrics.engine.tracing.nesting import Tracer
+from custodian_dagster.metrics.engine.results import ColumnFacts, ColumnRef, Comparison, Fact, Unknown, Verdict
 
 _KINDS = {"int": "number", "number": "number", "date": "time", "timestamp": "time", "text": "text", "bool": "boolean"}
-_TOO_DEEP = "is nested too deeply to follow"
-_CACHED_DEFINITIONS = 2_000
-_LARGE = 500
-"""Tracing steps past which it pays to cancel shared models before anything else."""
-
-
-def _both(refs: list[ColumnRef], trace: Callable[[ColumnRef], Definition | str]) -> list[Definition | str]:
-    """Once the first is past a limit, the second is not worth tracing."""
-    first = trace(refs[0])
-    return [first, first if isinstance(first, str) else trace(refs[1])]
 
 
 class Project:
@@ -40,11 +26,17 @@ class Project:
         *,
         keys: Keys | None = None,
         limits: Limits | None = None,
+        facts: Iterable[Fact] = (),
+        trust_references: bool = False,
     ) -> None:
-        self._limits = limits or Limits()
-        self._summaries = Summaries(models, tables, keys or {}, self._limits)
-        self._lineage, self._judge = Lineage(), Judge(self._limits)
-        self._definitions: dict[ColumnRef, Definition | str] = {}
+        """`keys` and `facts` add to those of the models and tables, by name.
+
+        With `trust_references`, a join along a reference that can lose only rows with a NULL there is UNKNOWN, not
+        DIVERGENT. That suits facts from tests, where the lack of a `not_null` test does not say that NULLs occur.
+        """
+        self._summaries = Summaries(models, tables, keys or {}, limits or Limits(), facts)
+        self._comparer, self._trust_references = Comparer(self._summaries), trust_references
+        self._lineage = self._comparer.lineage
         self._past_limits = Counter[tuple[str, str]]()
 
     def problem(self, model: str) -> Unknown | None:
@@ -68,6 +60,10 @@ class Project:
             summaries.models.get(name) or summaries.listed.get(name) or self.resolve(name) or Table(name)
         )
 
+    def facts_of(self, name: str) -> tuple[Fact, ...]:
+        """What is asserted of a model or table besides its keys."""
+        return self._summaries.facts_of(self._summaries.relation(name) or self.resolve(name) or Table(name))
+
     def columns(self, model: str) -> tuple[str, ...]:
         summary = self._summaries.of(model)
         return () if summary.problem else tuple(name for name in summary.node.types if name != WHOLE_ROW)
@@ -86,13 +82,21 @@ class Project:
             aggregates=tuple(sorted(trace.aggregates)),
             windowed=trace.windowed,
             origin=trace.origin,
-            find_expression=self._site(ref).fragment,
-            find_fingerprint=lambda: self._fingerprint(ref),
+            find_expression=self._comparer.site(ref).fragment,
+            find_fingerprint=lambda: self._comparer.fingerprint(ref),
         )
 
-    def compare(self, canonical: ColumnRef, candidate: ColumnRef, *, patience: int | None = None) -> Comparison:
-        """With `patience`, two models are given up once that many of their pairs in a row were past a limit."""
-        refs = [ColumnRef(ref.model, ref.column.lower()) for ref in (canonical, candidate)]
+    def compare(
+        self, canonical: ColumnRef, candidate: ColumnRef, *, patience: int | None = None, name_facts: bool = False
+    ) -> Comparison:
+        """With `patience`, two models are given up once that many of their pairs in a row were past a limit.
+
+        `name_facts` fills in `Comparison.facts`, which takes several comparisons more.
+        """
+        refs = (
+            ColumnRef(canonical.model, canonical.column.lower()),
+            ColumnRef(candidate.model, candidate.column.lower()),
+        )
         if unknowns := tuple(dict.fromkeys(filter(None, map(self._missing, refs)))):
             return Comparison(Verdict.UNKNOWN, unknowns=unknowns)
         if refs[0] == refs[1]:
@@ -102,59 +106,12 @@ class Project:
             reason = f"Not tried, since other columns of {models[0]} and {models[1]} were too involved to compare."
             return Comparison(Verdict.UNKNOWN, unknowns=(Unknown(reason, "Declare the metric.", models[1]),))
         failures = self._past_limits.pop(models, 0)
-        definitions = _both(refs, self._definition)
-        above_shared = cache(lambda: self._above_shared_models(refs))
-        is_large = any(isinstance(each, str) or each.unrounded.tracer.steps > _LARGE for each in definitions)
-        if is_large and self._proven_equal(above_shared()):
-            return Comparison(Verdict.CONFORMING)
-        result = self._judged(refs, definitions)
-        if isinstance(result, Unknown) and above_shared():
-            result = self._judged(refs, above_shared())
+        pair = Pair(self._comparer, refs)
+        result = pair.decide(trust_references=self._trust_references)
         if isinstance(result, Unknown):
             self._past_limits[models] = failures + 1
             return Comparison(Verdict.UNKNOWN, unknowns=(result,))
-        if result.verdict is Verdict.UNKNOWN and not is_large:
-            keeps_first = any(
-                isinstance(each, Definition) and each.unrounded.tracer.keeps_first_rows for each in definitions
-            )
-            if self._proven_equal(above_shared()) or (
-                keeps_first and self._proven_equal(_both(refs, lambda ref: self._traced(ref, {}, as_distinct=True)))
-            ):
-                return Comparison(Verdict.CONFORMING)
-        return result
-
-    def _roll_up_alike(self, refs: list[ColumnRef]) -> bool:
-        """A shared model's average, taken as a stored number, could not be told from a sum of it."""
-        ours, theirs = (self._lineage.of(self._summaries.of(ref.model).node, ref.column) for ref in refs)
-        is_plain = ours.aggregates | theirs.aggregates <= {"sum", "count"}
-        return is_plain or (ours.aggregates, ours.rolls_up_by) == (theirs.aggregates, theirs.rolls_up_by)
-
-    def _above_shared_models(self, refs: list[ColumnRef]) -> list[Definition | str]:
-        """What both sides select from cancels out, however involved it is."""
-        if not self._roll_up_alike(refs) or not (shared := self._shared_models(*refs)):
-            return []
-        return _both(refs, lambda ref: self._traced(ref, shared))
-
-    def _proven_equal(self, definitions: list[Definition | str]) -> bool:
-        if not definitions:
-            return False
-        ours, theirs = definitions
-        try:
-            with at_most(self._limits.rewritings):
-                return not isinstance(ours, str) and not isinstance(theirs, str) and ours.equals(theirs)
-        except (TooComplex, RecursionError):
-            return False
-
-    def _judged(self, refs: list[ColumnRef], definitions: list[Definition | str]) -> Comparison | Unknown:
-        ours, theirs = definitions
-        ref, reason = (refs[0], ours) if isinstance(ours, str) else (refs[1], theirs)
-        if isinstance(ours, Definition) and isinstance(theirs, Definition):
-            try:
-                with at_most(self._limits.rewritings):
-                    return self._judge.compare(ours, theirs)
-            except (TooComplex, RecursionError) as error:
-                reason = str(error) if isinstance(error, TooComplex) else _TOO_DEEP
-        return Unknown(f"{ref} {reason}.", "Move the steps that both sides need into one shared model.", ref.model)
+        return replace(result, facts=pair.grounds(result)) if name_facts else result
 
     def _missing(self, ref: ColumnRef) -> Unknown | None:
         if ref.model not in self._summaries.models:
@@ -164,56 +121,3 @@ class Project:
             return summary.problem
         names = ", ".join(list(summary.node.types)[:12]) + ", …" * (len(summary.node.types) > 12)
         return Unknown(f"{ref.model} has no column {ref.column}.", f"Name one of its columns: {names}.", ref.model)
-
-    def _site(self, ref: ColumnRef) -> Site:
-        trace = self._lineage.of(self._summaries.of(ref.model).node, ref.column)
-        return trace.site or Place(ref.column, ref.model, "")
-
-    def _traced(self, ref: ColumnRef, frozen: dict[Node, Stored], *, as_distinct: bool = False) -> Definition | str:
-        """The column's normal form, or the limit that it is past."""
-        node, site = self._summaries.of(ref.model).node, self._site(ref)
-
-        def trace(exact: bool) -> Metric:
-            tracer = Tracer(self._limits, exact=exact, frozen=frozen, as_distinct=as_distinct)
-            return Metric(node, ref.column, site, self._lineage, tracer)
-
-        try:
-            with at_most(self._limits.rewritings):
-                return Definition(trace)
-        except (TooComplex, RecursionError) as error:
-            return str(error) if isinstance(error, TooComplex) else _TOO_DEEP
-
-    def _definition(self, ref: ColumnRef) -> Definition | str:
-        definition = self._definitions.pop(ref, None) or self._traced(ref, {})
-        self._definitions[ref] = definition
-        if len(self._definitions) > _CACHED_DEFINITIONS:
-            del self._definitions[next(iter(self._definitions))]
-        return definition
-
-    def _fingerprint(self, ref: ColumnRef) -> str:
-        try:
-            if isinstance(definition := self._definition(ref), Definition):
-                with at_most(self._limits.rewritings):
-                    return definition.fingerprint
-        except (TooComplex, RecursionError):
-            pass
-        return digest(f"{self._summaries.of(ref.model).text_digest}{ref.column}")
-
-    def _shared_models(self, *refs: ColumnRef) -> dict[Node, Stored]:
-        """The models upstream of both columns, each as a table."""
-        ancestries = []
-        for ref in refs:
-            seen, stack = {ref.model}, [ref.model]
-            while stack:
-                parents = set(self.parents(stack.pop())) - seen
-                seen |= parents
-                stack += parents
-            ancestries.append(seen)
-        shared = set.intersection(*ancestries) - ({refs[0].model} & {refs[1].model})
-        frozen: dict[Node, Stored] = {}
-        for name in sorted(shared):
-            node = self._summaries.of(name).node
-            table = frozen[node] = Stored(f"model {name}", node.types, label=name)
-            for key in self.keys_of(name):
-                table.add_key(key)
-        return frozen

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from custodian_dagster.model.text import some_of
+
 
 class Verdict(StrEnum):
     CONFORMING = "CONFORMING"
@@ -56,12 +58,46 @@ class Unknown:
     model: str | None = None
 
 
+class FactKind(StrEnum):
+    UNIQUE = "unique"
+    NOT_NULL = "not_null"
+    REFERENCE = "reference"
+    ACCEPTED_VALUES = "accepted_values"
+
+
+@dataclass(frozen=True, order=True)
+class Fact:
+    """What a project asserts of every row of a model or table. A NULL breaks no reference and no accepted values."""
+
+    kind: FactKind
+    relation: str
+    columns: tuple[str, ...]
+    parent: str = ""
+    parent_columns: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    """Each as text, which the column's type reads."""
+
+    def __str__(self) -> str:
+        subject = _columns_text(self.relation, self.columns)
+        if self.kind is FactKind.REFERENCE:
+            return f"{subject} refers to {_columns_text(self.parent, self.parent_columns)}"
+        if self.kind is FactKind.ACCEPTED_VALUES:
+            return f"{subject} is one of {some_of(list(self.values), 6)}"
+        return f"{subject} is {'unique' if self.kind is FactKind.UNIQUE else 'never NULL'}"
+
+
+def _columns_text(relation: str, columns: tuple[str, ...]) -> str:
+    return f"{relation}.{columns[0]}" if len(columns) == 1 else f"{relation} ({', '.join(columns)})"
+
+
 @dataclass(frozen=True)
 class Comparison:
     verdict: Verdict
     patterns: tuple[Pattern, ...] = ()
     differences: tuple[Difference, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    """Those without which the answer would be another."""
 
     @property
     def reason(self) -> str | None:

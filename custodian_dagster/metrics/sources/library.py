@@ -21,7 +21,7 @@ class Library:
         self.source = source
         self.assets = {asset.name: asset for asset in sorted(source.assets, key=lambda asset: asset.name)}
         self.models: dict[str, Model] = {name: asset.model for name, asset in self.assets.items()}
-        self.project = Project(self.models.values(), source.tables, keys=keys or {})
+        self.project = Project(self.models.values(), source.tables, keys=keys or {}, trust_references=True)
         self._keyed = list(keys or ())
         self._comparisons: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
         self._ancestors: dict[tuple[str, ...], set[str]] = {}

@@ -12,6 +12,7 @@ from custodian_dagster.metrics.engine.algebra.solver import outcomes
 from custodian_dagster.metrics.engine.algebra.terms import NULL, TRUE, Term, digest, walk
 from custodian_dagster.metrics.engine.algebra.valuesets import Number, tidy
 from custodian_dagster.metrics.engine.inputs import TooComplex
+from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.rows import IGNORES_REPEATS, TOTAL, Body, Branch
 
 
@@ -28,7 +29,7 @@ def _given(branch: Branch, function: str) -> Term:
     return and_(*facts)
 
 
-def _by_cells(bodies: list[Body]) -> dict[str, dict[str, Number]]:
+def _by_cells(bodies: list[Body], laws: Laws) -> dict[str, dict[str, Number]]:
     """For each body, how often it counts each cell."""
     alike: dict[tuple[str, str], list[tuple[Body, Branch]]] = {}
     for body in bodies:
@@ -37,7 +38,8 @@ def _by_cells(bodies: list[Body]) -> dict[str, dict[str, Number]]:
     cells: dict[str, dict[str, Number]] = {body.id: {} for body in bodies}
     for (function, shape), members in alike.items():
         formulas = list(dict.fromkeys(branch.formula for _, branch in members))
-        for outcome in outcomes(formulas, _given(members[0][1], function)):
+        first = members[0][1]
+        for outcome in outcomes(formulas, and_(_given(first, function), laws.about(first.rows, *formulas))):
             cell, held = f"{function}{shape}{outcome}", dict(zip(formulas, outcome, strict=True))
             for body, branch in members:
                 if held[branch.formula]:
@@ -46,13 +48,13 @@ def _by_cells(bodies: list[Body]) -> dict[str, dict[str, Number]]:
     return cells
 
 
-def equivalent(one: Term, other: Term) -> bool:
+def equivalent(one: Term, other: Term, laws: Laws | None = None) -> bool:
     """False means not proven."""
     if one == other:
         return True
     subs = [term for term in walk(one, other) if term.op == "sub" and not term.args]
     try:
-        cells = _by_cells([sub.data for sub in subs])
+        cells = _by_cells([sub.data for sub in subs], laws or Laws())
         values = {}
         for sub in subs:
             counts = cells[sub.data.id]

@@ -1,16 +1,17 @@
 """Runs a normal form on a database of a few rows, in exact arithmetic."""
 
 import math
+import re
 import statistics
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fractions import Fraction
 from typing import Any
 
 from custodian_dagster.metrics.engine.algebra import timeline
 from custodian_dagster.metrics.engine.algebra.connectives import conjuncts
 from custodian_dagster.metrics.engine.algebra.functions import FUNCTIONS
-from custodian_dagster.metrics.engine.algebra.terms import TIME_KINDS, Term
+from custodian_dagster.metrics.engine.algebra.terms import TIME_KINDS, Term, walk
 from custodian_dagster.metrics.engine.algebra.valuesets import Number, Value, tidy
 from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, UniqueKey
 from custodian_dagster.metrics.engine.tracing.rows import TOTAL, Body, Branch
@@ -27,6 +28,19 @@ ANOTHER_DAY = timeline.start_of_year(2032) + 227
 
 MAX_WORK = 400_000
 MANY_ROWS = 4
+SPREADS: dict[str, Callable[[list[Fraction]], Fraction | float]] = {
+    "variance": statistics.variance,
+    "var_pop": statistics.pvariance,
+    "stddev": statistics.stdev,
+    "stddev_pop": statistics.pstdev,
+}
+_KEEPS_NULL = re.compile(
+    r"(field|cast|try_cast|bracket|regexp_\w+|similar_to|glob|json_extract\w*|jsonb_\w+|parse_json|split|split_part|"
+    r"starts_with|ends_with|contains|str_position|left|pad|trim|initcap|reverse|translate|md5\w*|sha2?|hex|"
+    r"levenshtein|soundex|extract|week\w*|day_of_\w+|last_day|\w+_diff|\w+_trunc|\w+_to_(date|time|str|unix)|"
+    r"sign|pow|log|a?(sin|cos|tan)h?|cbrt|round|trunc|bitwise_\w+|array_(size|contains))\b"
+)
+"""The functions of a dialect that give NULL where their first argument is."""
 
 
 class Illegal(ValueError):
@@ -45,8 +59,8 @@ def _percentile(values: list[Number], share: Fraction, *, continuous: bool) -> N
 
 
 def is_understood(function: str) -> bool:
-    plain = (TOTAL, "exists", "only", "min", "max", "values", "median", "variance", "approxdistinct")
-    return function in plain or function.startswith(("percentilecont ", "percentiledisc "))
+    plain = (TOTAL, "exists", "only", "min", "max", "values", "median", "approxdistinct")
+    return function in plain or function in SPREADS or function.startswith(("percentilecont ", "percentiledisc "))
 
 
 def _reduce(function: str, rows: list[tuple[tuple[Value, ...], Number]]) -> Value:
@@ -74,17 +88,29 @@ def _reduce(function: str, rows: list[tuple[tuple[Value, ...], Number]]) -> Valu
     if function == "values" or not is_understood(function):
         return _arbitrary(function, *sorted(repr([tidy(value) for value in each]) for each in listed))
     numbers = sorted(Fraction(values[0]) for values in listed)
-    if function == "variance":
-        return statistics.variance(numbers) if len(numbers) > 1 else None
+    if function in SPREADS:
+        return Fraction(SPREADS[function](numbers)) if len(numbers) > 1 or function.endswith("pop") else None
     share = Fraction(function.partition(" ")[2] or "1/2")
     return _percentile(list(numbers), share, continuous=not function.startswith("percentiledisc"))
 
 
 class Evaluator:
-    def __init__(self, large_counts: list[Number], choices: dict[str, list[Value]], today: int) -> None:
-        """`large_counts` are thresholds such as LIMIT 100; `choices`, the values that each opaque function may give."""
+    def __init__(
+        self, large_counts: list[Number], choices: dict[str, list[Value]], today: int, *, ties_go_last: bool = True
+    ) -> None:
+        """`large_counts` are thresholds such as LIMIT 100; `choices`, the values that each opaque function may give.
+
+        With `ties_go_last`, rows in no order all take the last row number, so that a LIMIT keeps all or none.
+        """
+        self._ties_go_last = ties_go_last
         self.large_counts, self.choices, self.salt = large_counts, choices, 0
         self.today = today
+        self.unsure: Collection[str] = ()
+        """The opaque functions on whose values a difference must not depend."""
+        self.reading: int | None = None
+        """If set, each of those gives its first argument or, under a test, this one of its choices."""
+        self.guessed = False
+        """Whether one of them has been asked for a value."""
         self.database: Database = {}
         self.passed: set[int] = set()
         """The conditions that some row has met, as a measure of how far the database gets."""
@@ -98,6 +124,7 @@ class Evaluator:
 
     def load(self, database: Database) -> None:
         self.database, self.passed, self.failed, self._results = database, set(), set(), {}
+        self.guessed = False
 
     def compile(self, term: Term) -> Compiled:
         if term.id not in self._compiled:
@@ -139,7 +166,7 @@ class Evaluator:
                 return lambda scope: body(tuple(arg(scope) for arg in args))
             case "opaque":
                 return lambda scope: self._opaque(term, [arg(scope) for arg in args])
-        apply = _strict_function(term)
+        apply = _strict_function(term, self._ties_go_last)
 
         def strictly(scope: Scope) -> Value:
             values = [arg(scope) for arg in args]
@@ -155,6 +182,14 @@ class Evaluator:
 
     def _opaque(self, term: Term, values: list[Value]) -> Value:
         """Some function of its arguments, which varies enough to let rows through any test."""
+        name, is_builtin = term.data.name, term.data.cause == "builtin"
+        if values and values[0] is None and is_builtin and _KEEPS_NULL.match(name):
+            return None
+        if name in self.unsure:
+            self.guessed = True
+            if self.reading is not None:
+                options = self.choices.get(name) or values[:1] or [1]
+                return options[self.reading % len(options)]
         if values and all(value is None for value in values):
             return None
         chance = _arbitrary(term.data.name, self.salt, *values)
@@ -197,11 +232,14 @@ class Evaluator:
             self._bodies[body.id] = run
         return self._bodies[body.id]
 
+    def _guesses(self, test: Term) -> bool:
+        return bool(self.unsure) and any(part.op == "opaque" and part.data.name in self.unsure for part in walk(test))
+
     def scan(self, branch: Branch, *, sure: bool) -> Callable[[Scope], list[tuple[tuple[Value, ...], Number]]]:
         """Lists each row's values and weight. With `sure`, a tie between rows to keep makes the database illegal."""
         tables = [(atom, table.name) for atom, table in sorted(branch.rows.tables.items())]
         tests: list[list[tuple[int, Compiled]]] = [[] for _ in range(len(tables) + 1)]
-        for test in sorted(conjuncts(branch.formula), key=lambda test: test.size):
+        for test in sorted(conjuncts(branch.formula), key=lambda test: (self._guesses(test), test.size)):
             depth = max((at + 1 for at, (atom, _) in enumerate(tables) if atom in test.atoms), default=0)
             self._conditions += 1
             self.tests[self._conditions] = test
@@ -260,7 +298,7 @@ def is_count(subject: Term) -> bool:
     return subject.op == "row_number" or (subject.op == "sub" and subject.data.counts_rows)
 
 
-def _strict_function(term: Term) -> Callable[..., Value]:
+def _strict_function(term: Term, ties_go_last: bool) -> Callable[..., Value]:
     if term.op == "call":
         apply = FUNCTIONS[term.data].apply
         return lambda *values: tidy(apply(*values))
@@ -269,7 +307,7 @@ def _strict_function(term: Term) -> Callable[..., Value]:
     if term.op == "inv":
         return lambda value: tidy(1 / Fraction(value)) if value else None
     if term.op == "row_number":
-        unordered = term.args[0].op == "const"
+        unordered = ties_go_last and term.args[0].op == "const"
 
         def position(earlier: int, tied: int) -> int:
             if tied > 1 and not unordered:

@@ -8,7 +8,8 @@ numbers or whole days.
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from custodian_dagster.metrics.engine.algebra.connectives import conjuncts
 from custodian_dagster.metrics.engine.algebra.functions import INEXACT, OUT_OF_DOMAIN
@@ -26,30 +27,64 @@ from custodian_dagster.metrics.engine.deciding.evaluation import (
     is_count,
 )
 from custodian_dagster.metrics.engine.planning.plan import Stored
+from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.rows import Body, Branch, bodies_in, parts_of
 
 MAX_ROWS = 6
+_MOST_READINGS = 16
+
+
+def _count_alike(*sides: Term) -> bool:
+    """Whether a rough model of LIMIT 100 or HAVING COUNT(*) > 100 would err in the same way on both sides."""
+    tests = [[part for part in parts_of(side) if part.op == "in" and is_count(part.args[0])] for side in sides]
+    ours, theirs = ({test.args[0] for test in each} for each in tests)
+    shapes = [{(_kind_of_count(test.args[0]), test.data) for test in each} for each in tests]
+    return not ours or not theirs or ours == theirs or shapes[0] == shapes[1]
+
+
+def _kind_of_count(subject: Term) -> tuple[str, bool]:
+    return subject.op, subject.op == "row_number" and subject.args[0].op == "const"
 
 
 class Search:
     def __init__(
-        self, one: Term, other: Term, tables: dict[str, Stored], unique: Sequence[Term] = (), today: int = TODAY
+        self,
+        one: Term,
+        other: Term,
+        tables: dict[str, Stored],
+        unique: Sequence[Term] = (),
+        today: int = TODAY,
+        laws: Laws | None = None,
+        unsure: Collection[str] = (),
     ) -> None:
-        """`unique` are aggregates whose rows' values must not repeat or be NULL: the keys declared on models."""
+        """`unique` are aggregates whose rows' values must not repeat or be NULL: the keys declared on models.
+
+        `unsure` names the opaque functions on whose values the difference must not depend.
+        """
         self.tables, self.random = tables, random.Random(0)
-        terms = one, other, *unique
-        self.bodies = list(bodies_in(*terms))
+        laws = laws or Laws()
+        terms = one, other, *unique, *laws.broken
+        self.bodies = list(bodies_in(one, other, *unique))
         key_tests = [key.where for table in tables.values() for key in table.unique]
         parts = [*parts_of(*terms), *walk(*key_tests)]
         tests = [part for part in parts if part.op == "in"]
         cuts = {point for test in tests if is_count(test.args[0]) and test.data.numeric for point in test.data.points}
         is_mixed = any(part.op == "linear" and any(map(is_count, walk(part))) for part in parts)
-        self.evaluator = Evaluator([] if is_mixed else sorted(cut for cut in cuts if cut > MANY_ROWS), {}, today)
+        is_alike = _count_alike(one, other)
+        large = sorted(cut for cut in cuts if cut > MANY_ROWS and is_alike and not is_mixed)
+        self.evaluator = Evaluator(large, {}, today, ties_go_last=is_alike)
+        self.evaluator.unsure, self._may_guess = unsure, True
         self.needs_many_rows = max(cuts, default=0) > 2
         self.reads_clock = any(part.op in ("now", "today") for part in parts)
-        self.is_inexact = any(part.op == "call" and part.data in INEXACT for part in parts)
+        self.is_inexact = any(part.op == "call" and part.data in INEXACT for part in parts) or any(
+            body.function.startswith("stddev") for body in self.bodies
+        )
         cells = Cells(terms, tables, self.evaluator)
         self.columns, self.kinds, self.linked, self.pools = cells.columns, cells.kinds, cells.linked, cells.pools
+        self._required: set[Cell] = set()
+        for test in (test for law in laws.each for test in law.own_tests):
+            self._avoid(test)
+        self._broken = [self.evaluator.compile(term) for term in laws.broken]
         self.sides = self.evaluator.compile(one), self.evaluator.compile(other)
         self.unique = [[self.evaluator.scan(branch, sure=True) for branch in term.data.branches] for term in unique]
         self.assumed = [(table.name, names) for table, names in assumed_keys(one, other)]
@@ -60,6 +95,18 @@ class Search:
         self.differing = sorted(ours ^ theirs, key=lambda term: (term.size, term.id))[:40]
         self.saw_numbers = False
         """Whether any database gave a result other than 0 or NULL."""
+
+    def _avoid(self, breach: Term) -> None:
+        """Tries first, and mostly, the values that a fact allows. Others may stand in rows that it does not cover."""
+        subject = breach.args[0] if breach.op == "in" else breach
+        while subject.op == "call" and subject.data in ("lower", "trim", "text"):
+            subject = subject.args[0]
+        if (cell := cell_of(subject)) and cell in self.pools:
+            self._required.update([cell] if breach.data.null else [])
+            for each in self.linked[cell] if breach.data.points else ():
+                pool = self.pools[each]
+                refused = [value for value in pool if breach.data.holds(value)]
+                self.pools[each] = [*(value for value in pool if value not in refused), *refused[:1]]
 
     def _seed(self, branches: Sequence[Branch]) -> Database:
         """One row a table, in which every join matches and the plain tests of these branches pass."""
@@ -104,7 +151,9 @@ class Search:
             table, name = cell = pick(cells or list(self.pools))
             if database[table]:
                 at = self.random.randrange(len(database[table]))
-                value = None if self.random.random() < 0.2 else pick(self.pools[cell])
+                value = (
+                    None if self.random.random() < (0.03 if cell in self._required else 0.2) else pick(self.pools[cell])
+                )
                 if move < 0.15:
                     self._set_linked(database, cell, at, value)
                 else:
@@ -178,17 +227,38 @@ class Search:
         """None if the database is not legal."""
         self.evaluator.load(database)
         try:
-            if not self._is_legal(database):
+            if not self._is_legal(database) or any(broken({}) for broken in self._broken):
                 return None
-            one, other = (side({}) or 0 for side in self.sides)
-            self.saw_numbers = self.saw_numbers or bool(one)
-            if self.is_inexact and math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-9):
+            if not self._numbers_differ(database):
                 return False
-            return one != other and (self._models_keep_their_keys() or None)
+            if self.evaluator.guessed and not (self._may_guess and self._differ_under_each_reading(database)):
+                return False
+            return self._models_keep_their_keys() or None
         except OUT_OF_DOMAIN:
             return None
 
-    def run(self, trials: int) -> Database | None:
+    def _numbers_differ(self, database: Database) -> bool:
+        self.evaluator.load(database)
+        one, other = (side({}) or 0 for side in self.sides)
+        self.saw_numbers = self.saw_numbers or bool(one)
+        return not math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-9) if self.is_inexact else bool(one != other)
+
+    def _differ_under_each_reading(self, database: Database) -> bool:
+        """A function that lets every row through, or changes no value, must not undo the difference."""
+        evaluator = self.evaluator
+        readings = max(len(evaluator.choices.get(name, [1])) for name in evaluator.unsure)
+        try:
+            for evaluator.reading in range(min(readings, _MOST_READINGS)):
+                with suppress(*OUT_OF_DOMAIN):
+                    if not self._numbers_differ(database):
+                        return False
+            return True
+        finally:
+            evaluator.reading = None
+
+    def run(self, trials: int, *, may_guess: bool = True) -> Database | None:
+        """Unless `may_guess`, rows count only if no `unsure` function is asked for a value on them."""
+        self._may_guess = may_guess
         tops: list[Body] = self.bodies[:8]
         seeds = [[branch] for body in tops for branch in body.branches[:4]]
         seeds.append([branch for body in reversed(self.bodies) for branch in body.branches])

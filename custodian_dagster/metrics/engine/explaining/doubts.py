@@ -13,8 +13,6 @@ from custodian_dagster.metrics.engine.results import Pattern, Unknown
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 from custodian_dagster.metrics.engine.tracing.rows import bodies_in, parts_of
 
-_ARBITRARY_AGGREGATES = ("?", "any_value", "first", "last", "arg_m", "argm")
-
 
 @dataclass
 class Blocker:
@@ -109,9 +107,7 @@ def blockers(ours: Metric, theirs: Metric) -> list[Blocker]:
                     )
                 )
         for function in sorted(functions[side] - functions[1 - side]):
-            # Another single aggregate is another function, but a longer expression may spell this one out.
-            may_be_spelt_out = len(list(bodies_in(metrics[1 - side].term))) > 1 and function != "listed"
-            if not is_understood(function) and (may_be_spelt_out or function.startswith(_ARBITRARY_AGGREGATES)):
+            if not is_understood(function) and function != "listed":
                 reason = f"{metric.site.model} aggregates with {function.lstrip('?').upper()}, which is not analysed."
                 found.append(
                     Blocker(

@@ -4,6 +4,7 @@ from sqlglot import exp
 
 from custodian_dagster.metrics.engine.algebra.builders import not_null
 from custodian_dagster.metrics.engine.algebra.connectives import and_
+from custodian_dagster.metrics.engine.algebra.polynomials import ZERO
 from custodian_dagster.metrics.engine.algebra.terms import NULL, TRUE, col
 from custodian_dagster.metrics.engine.planning.expressions import (
     MODIFIERS,
@@ -18,7 +19,7 @@ from custodian_dagster.metrics.engine.planning.plan import Aggregate, Group, Ope
 from custodian_dagster.metrics.engine.planning.predicates import Truth, of_value
 from custodian_dagster.metrics.engine.planning.scalars import quotient
 from custodian_dagster.metrics.engine.planning.spellings import respelled
-from custodian_dagster.metrics.engine.planning.sqltypes import Type, Typed
+from custodian_dagster.metrics.engine.planning.sqltypes import INT, Type, Typed
 from custodian_dagster.metrics.engine.planning.uniqueness import identifies
 
 GROUPED = "g"
@@ -51,6 +52,8 @@ class GroupedTranslator(Translator):
         return of_value(key.term) if key else super().truth(node)
 
     def translate(self, node: exp.Expr) -> Typed:
+        if isinstance(node, exp.Grouping | exp.GroupingId):
+            return Typed(ZERO, INT)  # A plain GROUP BY has no subtotals.
         inner = node
         while isinstance(inner, MODIFIERS):
             inner = inner.this

@@ -1,6 +1,7 @@
 """Small facts about queries and their plans, which let the planner recognise common ways of writing SQL."""
 
 import math
+from functools import cache
 
 from sqlglot import exp
 
@@ -9,7 +10,11 @@ from custodian_dagster.metrics.engine.algebra.rewriting import substitution
 from custodian_dagster.metrics.engine.algebra.terms import NULL, TRUE, by_id, col, walk
 from custodian_dagster.metrics.engine.planning.plan import Aggregate, Group, Node, Select, Source, Stored, Union
 from custodian_dagster.metrics.engine.planning.reading import Unreadable, printed
+from custodian_dagster.metrics.engine.planning.spellings import respelled
 from custodian_dagster.metrics.engine.planning.uniqueness import derive_group, derive_select
+
+MAX_LITERAL_ROWS = 24
+"""More rows than this, made from no table, are taken as a generated series."""
 
 
 def is_null_column(node: Node, name: str) -> bool:
@@ -54,15 +59,43 @@ def distinct_heading(tree: exp.Select, dialect: str) -> str:
     return f"SELECT DISTINCT {shown}{', …' * (len(tree.expressions) > 6)}"
 
 
-def literal_rows(node: Node, depth: int = 0) -> float:
+def possible_aggregate(items: list[exp.Expr]) -> str:
+    """The name of an unknown function, if the select list reads no column outside of such functions."""
+
+    def is_unknown(node: exp.Expr) -> bool:
+        return isinstance(node, exp.Anonymous) and not respelled(node)
+
+    names = []
+    for node in (node for item in items for node in item.walk(prune=is_unknown)):
+        if isinstance(node, exp.Column | exp.Star | exp.Window):
+            return ""
+        names += [node.name.lower()] if is_unknown(node) else []
+    return next(iter(names), "")
+
+
+def listed_items(tree: exp.Expr) -> list[exp.Expr]:
+    """The few plain items of `UNNEST([a, b])`."""
+    if not isinstance(tree, exp.Unnest) or len(tree.expressions) != 1 or tree.args.get("offset"):
+        return []
+    (array,) = tree.expressions
+    is_plain = isinstance(array, exp.Array) and not array.find(exp.Struct, exp.Tuple, exp.Query, exp.Anonymous)
+    return list(array.expressions) if is_plain and len(array.expressions) <= MAX_LITERAL_ROWS else []
+
+
+def literal_rows(query: Node) -> float:
     """How many rows a query that reads no table may give."""
-    if depth > 8 or isinstance(node, Stored):
-        return math.inf
-    if isinstance(node, Union):
-        return sum(literal_rows(each, depth + 1) for each, _ in node.inputs)
-    if isinstance(node, Select):
-        return math.prod(literal_rows(source.node, depth + 1) for source in node.sources)
-    return literal_rows(node.rows if isinstance(node, Group) else node.query, depth + 1)  # type: ignore[attr-defined]
+
+    @cache
+    def rows(node: Node) -> float:
+        if isinstance(node, Stored):
+            return math.inf
+        if isinstance(node, Union):
+            return sum(rows(each) for each, _ in node.inputs)
+        if isinstance(node, Select):
+            return math.prod(rows(source.node) for source in node.sources)
+        return rows(node.rows if isinstance(node, Group) else node.query)  # type: ignore[attr-defined]
+
+    return rows(query)
 
 
 def windows_as_group(select: Select) -> Node | None:

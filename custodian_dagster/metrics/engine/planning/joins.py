@@ -5,12 +5,14 @@ from typing import Protocol
 
 from sqlglot import exp
 
-from custodian_dagster.metrics.engine.algebra.builders import coalesce, holds, same
+from custodian_dagster.metrics.engine.algebra.builders import coalesce, holds, same, when
 from custodian_dagster.metrics.engine.algebra.connectives import and_, negate
+from custodian_dagster.metrics.engine.algebra.polynomials import const
 from custodian_dagster.metrics.engine.algebra.rewriting import leaf_rewriter
 from custodian_dagster.metrics.engine.algebra.terms import NULL, TRUE, Term, col, walk
 from custodian_dagster.metrics.engine.planning import expressions
 from custodian_dagster.metrics.engine.planning.expressions import Names, Translator
+from custodian_dagster.metrics.engine.planning.idioms import listed_items
 from custodian_dagster.metrics.engine.planning.plan import (
     Condition,
     Node,
@@ -24,9 +26,13 @@ from custodian_dagster.metrics.engine.planning.plan import (
 )
 from custodian_dagster.metrics.engine.planning.predicates import comparison
 from custodian_dagster.metrics.engine.planning.reading import Unreadable
+from custodian_dagster.metrics.engine.planning.scalars import alike
 from custodian_dagster.metrics.engine.planning.scopes import Binding, Correlation, Scope
-from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED, Typed
+from custodian_dagster.metrics.engine.planning.sqltypes import INT, UNTYPED, Typed
+from custodian_dagster.metrics.engine.planning.steps import union_of
 from custodian_dagster.metrics.engine.planning.uniqueness import derive_select, matches_once
+
+_BUILDS_A_LIST = (exp.Array, exp.GenerateSeries, exp.GenerateDateArray, exp.GenerateTimestampArray, exp.Query)
 
 
 class Planner(expressions.Planner, Protocol):
@@ -80,6 +86,8 @@ class FromClause:
         inner = tree.this if isinstance(tree, exp.Lateral | exp.Table | exp.TableFromRows) else tree
         if isinstance(tree, exp.Lateral) and isinstance(inner, exp.Query):
             return None, self._lateral_query(tree)
+        if items := listed_items(inner):
+            return self._attach_list(tree, items, site), TRUE
         tie, is_function = TRUE, isinstance(inner, exp.Func | exp.Unnest)
         if is_function and any(column.name for column in inner.find_all(exp.Column)):
             translator = self._translator()
@@ -99,6 +107,23 @@ class FromClause:
         self.sources.append(source)
         self.scope.bindings.append(binding)
         return source, tie
+
+    def _attach_list(self, tree: exp.Expr, items: list[exp.Expr], site: Site) -> Source:
+        """UNNEST of a list that is written out: a row for each position, and the item at that position."""
+        values, type_ = alike(*map(self._translator().value, items))
+        rows = [Select([], []) for _ in items]
+        for at, row in enumerate(rows):
+            row.put("position", const(at), INT)
+            derive_select(row)
+        source, item = self._source(union_of(list(rows), site, by_name=False), site), NULL
+        for at, value in enumerate(values):
+            item = when(same(col(source.atom, "position"), const(at)), value, item)
+        names = dict.fromkeys(name.lower() for name in tree.alias_column_names or [tree.alias])
+        self.sources.append(source)
+        self.scope.bindings.append(
+            Binding(tree.alias.lower(), names, Openness.LISTED, lambda _: Typed(item, type_), source)
+        )
+        return source
 
     def _attach_bracketed(self, tree: exp.Subquery, site: Site) -> tuple[Source | None, Term]:
         """`a JOIN (b JOIN c ON ...) ON ...`: one source, whose tables keep their names."""
@@ -125,7 +150,8 @@ class FromClause:
         shape.set("alias", None)
         table = self.planner.generated(shape)
         assert isinstance(table, Stored)
-        table.generated = False
+        is_stored = not isinstance(shape, exp.GenerateSeries) and not shape.find(*_BUILDS_A_LIST)
+        table.generated, table.unnested = False, "stored" if is_stored else "computed"
         table.add_key([*(f"input {at}" for at in range(len(inputs))), "position"])
         source = self._source(table, site)
         return source, and_(*(same(col(source.atom, f"input {at}"), term) for at, term in enumerate(inputs)))

@@ -95,6 +95,10 @@ class Stored(Node):
         self.openness = Openness.LISTED if types else Openness.OPEN
         self.reads_tables = True
         self.generated = False
+        self.unnested = ""
+        """For the elements of lists: 'stored' where a column holds the list, and 'computed' where SQL builds it."""
+        self.written_out: Node | None = None
+        """The same rows in plain steps. Subtotals repeat rows on purpose, so that serves proofs and no disputes."""
         self.unique: list[UniqueKey] = []
         self.declared_at = self.label
         """Where a person would declare its key."""
@@ -154,6 +158,8 @@ class Select(Node):
         self.outputs: dict[str, Output] = {}
         self.starred: list[Source] = []
         """Sources under a `*` that may hold more columns than are known."""
+        self.may_aggregate = ""
+        """An unknown function that would leave one row, were it an aggregate."""
 
     def put(self, name: str, term: Term, type_: Type, site: Site | None = None) -> None:
         self.outputs[name], self.types[name] = Output(term, site), type_

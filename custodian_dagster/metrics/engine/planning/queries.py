@@ -8,7 +8,7 @@ from custodian_dagster.metrics.engine.algebra.builders import holds, same
 from custodian_dagster.metrics.engine.algebra.connectives import and_, negate
 from custodian_dagster.metrics.engine.algebra.terms import col, digest
 from custodian_dagster.metrics.engine.planning.expressions import Names, Translator
-from custodian_dagster.metrics.engine.planning.idioms import continues_union
+from custodian_dagster.metrics.engine.planning.idioms import MAX_LITERAL_ROWS, continues_union
 from custodian_dagster.metrics.engine.planning.plan import (
     Condition,
     Export,
@@ -22,9 +22,10 @@ from custodian_dagster.metrics.engine.planning.plan import (
 )
 from custodian_dagster.metrics.engine.planning.reading import Place, Unreadable, printed
 from custodian_dagster.metrics.engine.planning.scopes import Correlation, Scope
-from custodian_dagster.metrics.engine.planning.selects import MAX_LITERAL_ROWS, plan_select
+from custodian_dagster.metrics.engine.planning.selects import plan_select
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED
 from custodian_dagster.metrics.engine.planning.steps import distinct_rows, limited, passing, union_of
+from custodian_dagster.metrics.engine.planning.subtotals import as_union
 from custodian_dagster.metrics.engine.planning.uniqueness import derive_select
 
 EPHEMERAL_PREFIX = "__dbt__cte__"
@@ -62,7 +63,7 @@ class QueryPlanner:
     def place(self, tree: exp.Expr | str, prefix: str = "") -> Site:
         return Place(tree, self.model, self.dialect, prefix)
 
-    def _unreadable(self, tree: exp.Expr, problem: Unreadable) -> Node:
+    def _unreadable(self, tree: exp.Expr, problem: Unreadable) -> Stored:
         """Stands in for a step that is not analysed. Only the very same text gives the same rows."""
         name = digest(self._text + printed(tree, self.dialect))
         table = Stored(name, {}, label=self.model, problem=problem.about(self.model))
@@ -120,7 +121,10 @@ class QueryPlanner:
                 return node or self._find_relation(parts)
             raise Unreadable(f"selects from {tree.key.upper()}, which is not analysed", "Write it as a plain SELECT.")
         except Unreadable as problem:
-            return self._unreadable(tree, problem)
+            table = self._unreadable(tree, problem)
+            if (union := as_union(tree)) and not isinstance(plain := self.query(union, outer), Stored) and not outer:
+                table.written_out, table.types = plain, dict.fromkeys(plain.types, UNTYPED)
+            return table
         finally:
             self._ctes = visible
 

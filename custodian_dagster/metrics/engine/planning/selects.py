@@ -13,11 +13,13 @@ from custodian_dagster.metrics.engine.planning import joins
 from custodian_dagster.metrics.engine.planning.expressions import Names, Translator, has_aggregate
 from custodian_dagster.metrics.engine.planning.grouping import GROUPED, GroupedTranslator
 from custodian_dagster.metrics.engine.planning.idioms import (
+    MAX_LITERAL_ROWS,
     distinct_heading,
     is_plain_copy,
     keeps_a_row,
     literal_rows,
     ordering,
+    possible_aggregate,
     select_item,
     windows_as_group,
 )
@@ -28,9 +30,6 @@ from custodian_dagster.metrics.engine.planning.scopes import Correlation
 from custodian_dagster.metrics.engine.planning.sqltypes import Typed
 from custodian_dagster.metrics.engine.planning.steps import add_limit, distinct_rows, limited
 from custodian_dagster.metrics.engine.planning.uniqueness import derive_group, derive_select
-
-MAX_LITERAL_ROWS = 24
-"""More rows than this, made from no table, are taken as a generated series."""
 
 
 class Planner(joins.Planner, Protocol):
@@ -65,6 +64,8 @@ def plan_select(planner: Planner, tree: exp.Select, outer: Correlation | None) -
         group = _group(tree, select, translator)
         translator = GroupedTranslator(translator, group)
         select = Select([Source(GROUPED, group, group.site)], [])
+    else:
+        select.may_aggregate = possible_aggregate(items)
     _outputs(select, items, translator)
     translator.sees_aliases = True
     select.conditions += _conditions(tree.args.get("having"), translator, "HAVING ")

@@ -5,7 +5,7 @@ from sqlglot import exp
 from custodian_dagster.metrics.engine.algebra.builders import compare
 from custodian_dagster.metrics.engine.algebra.connectives import and_
 from custodian_dagster.metrics.engine.algebra.polynomials import ONE, ZERO, add
-from custodian_dagster.metrics.engine.algebra.terms import NULL, TRUE, col
+from custodian_dagster.metrics.engine.algebra.terms import FALSE, NULL, TRUE, col
 from custodian_dagster.metrics.engine.planning.expressions import Names, Planner, Translator
 from custodian_dagster.metrics.engine.planning.idioms import is_null_column, ordering
 from custodian_dagster.metrics.engine.planning.plan import (
@@ -93,7 +93,7 @@ def add_limit(select: Select, tree: exp.Expr, translator: Translator, items: lis
     order = ordering(tree, items)
     function = "rank" if options and options.args.get("with_ties") else "row_number"
     position = translator.window(function, [], order, [], "all")
-    within = TRUE if count == NULL else compare("<=", position, add(count, skipped))
+    within = TRUE if count == NULL else FALSE if count == ZERO else compare("<=", position, add(count, skipped))
     text = " ".join(
         printed(tree.args[key], translator.names.planner.dialect)
         for key in ("order", "limit", "offset")

@@ -1,6 +1,7 @@
 """Plans each model once, after the models that it selects from, without recursion."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
@@ -21,7 +22,7 @@ from custodian_dagster.metrics.engine.planning.reading import (
 from custodian_dagster.metrics.engine.planning.relations import Directory, Name, Relation, agree, names_of, parse_name
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED, Type, type_named
 from custodian_dagster.metrics.engine.planning.uniqueness import declare
-from custodian_dagster.metrics.engine.results import Unknown
+from custodian_dagster.metrics.engine.results import Fact, FactKind, Unknown
 
 Keys = Mapping[str, Sequence[str] | Sequence[Sequence[str]]]
 MAX_KEY_DEPTH = 40
@@ -59,7 +60,9 @@ def _as_keys(given: Sequence[str] | Sequence[Sequence[str]]) -> list[tuple[str, 
 
 
 class Summaries:
-    def __init__(self, models: Iterable[Model], tables: Iterable[Table], keys: Keys, limits: Limits) -> None:
+    def __init__(
+        self, models: Iterable[Model], tables: Iterable[Table], keys: Keys, limits: Limits, facts: Iterable[Fact] = ()
+    ) -> None:
         self.models, self.limits = {model.name: model for model in models}, limits
         tables = list(tables)
         self.directory = Directory([*(model for model in self.models.values() if model.selectable), *tables])
@@ -69,6 +72,9 @@ class Summaries:
         for name, given in keys.items():
             for key in _as_keys(given):
                 self._keys.setdefault(parse_name(name)[-1], []).append((parse_name(name), key))
+        self._facts: dict[str, list[Fact]] = {}
+        for fact in facts:
+            self._facts.setdefault(parse_name(fact.relation)[-1], []).append(fact)
         self._ephemeral: dict[str, list[Model]] = {}
         for model in self.models.values():
             for last in {name[-1] for name in names_of(model)} if model.ephemeral else ():
@@ -78,6 +84,55 @@ class Summaries:
         self._spelt: dict[str, Name] = {}
         self._done: dict[str, Summary] = {}
         self._keys_pushed = False
+        self._tables: dict[str, Table] = {}
+        self._readings: dict[str, _Reading] = {}
+        self._keyed: Iterable[str] = self.models
+        self._doubted: Collection[Fact] = ()
+        self.keyed_by: dict[str, list[str]] = {}
+        """For a table, the models whose keys have become its own."""
+
+    def doubting(self, keys: Collection[Fact], models: Iterable[str]) -> "Summaries":
+        """The same project, to be planned anew without these keys, and with no model's keys but those of `models`."""
+        other = copy(self)
+        other._stored, other._done, other.keyed_by, other._keys_pushed = {}, {}, {}, False
+        other._keyed, other._doubted = models, keys
+        return other
+
+    def relation(self, name: str) -> Relation | None:
+        return self.models.get(name) or self._tables.get(name) or self.listed.get(name)
+
+    def node(self, name: str) -> Node | None:
+        if name in self.models:
+            return self.of(name).node
+        table = self._tables.get(name) or self.listed.get(name)
+        return table and self._table(table)
+
+    def facts_of(self, relation: Relation) -> tuple[Fact, ...]:
+        """Each under the names by which `node` finds its relation and its parent."""
+        names = [*names_of(relation), parse_name(relation.name)] if getattr(relation, "selectable", True) else []
+        facts = [*relation.facts]
+        for name in names:
+            facts += [each for each in self._facts.get(name[-1], []) if agree(parse_name(each.relation), name)]
+        if isinstance(relation, Model):
+            facts += [fact for table in self.directory.lenders(relation) for fact in table.facts]
+        within = Model("", None, "", realm=relation.realm)
+
+        def parent_of(fact: Fact) -> str:
+            name = parse_name(fact.parent)
+            found = self.directory.find(name, within) or self._unlisted.find(name, within) if fact.parent else []
+            return found[0].name if len(found) == 1 else ""
+
+        named = (
+            replace(
+                fact,
+                relation=relation.name,
+                columns=tuple(map(str.lower, fact.columns)),
+                parent=parent_of(fact),
+                parent_columns=tuple(map(str.lower, fact.parent_columns)),
+            )
+            for fact in facts
+        )
+        return tuple(dict.fromkeys(fact for fact in named if fact.parent or fact.kind is not FactKind.REFERENCE))
 
     def keys_of(self, relation: Relation) -> tuple[tuple[str, ...], ...]:
         names = [*names_of(relation), parse_name(relation.name)] if getattr(relation, "selectable", True) else []
@@ -87,15 +142,19 @@ class Summaries:
         ]
         if isinstance(relation, Model):
             keys += [key for table in self.directory.lenders(relation) for key in table.keys]
-        return tuple(dict.fromkeys(tuple(column.lower() for column in key) for key in keys if key))
+        lowered = dict.fromkeys(tuple(column.lower() for column in key) for key in keys if key)
+        return tuple(key for key in lowered if Fact(FactKind.UNIQUE, relation.name, key) not in self._doubted)
 
     def of(self, name: str) -> Summary:
         if not self._keys_pushed:
             # All at once and first, so that no answer depends on the order of the questions.
             self._keys_pushed = True
-            keyed = [self.of(each) for each, model in sorted(self.models.items()) if self.keys_of(model)]
-            for summary in keyed:
-                summary.node.declared = [key for key in summary.node.declared if not _push_key(summary.node, key)]
+            keyed = [self.of(each).node for each in sorted(self._keyed) if self.keys_of(self.models[each])]
+            for export in keyed:
+                for key in list(export.declared):
+                    if table := _push_key(export, key):
+                        export.declared.remove(key)
+                        self.keyed_by.setdefault(table.label, []).append(export.model)
         if name not in self._done:
             open_ = {name: self._read(self.models[name])}
             while open_:
@@ -107,11 +166,14 @@ class Summaries:
         return self._done[name]
 
     def _read(self, model: Model) -> _Reading:
-        try:
-            tree, column_names = read_query(model, self.limits)
-        except Unreadable as problem:
-            return _Reading(model, problem=problem.about(model.name))
-        return _Reading(model, tree, column_names, waiting=list(self._parents(model, tree)))
+        if model.name not in self._readings:
+            try:
+                tree, column_names = read_query(model, self.limits)
+                reading = _Reading(model, tree, column_names, waiting=list(self._parents(model, tree)))
+            except Unreadable as problem:
+                reading = _Reading(model, problem=problem.about(model.name))
+            self._readings[model.name] = reading
+        return replace(self._readings[model.name], waiting=list(self._readings[model.name].waiting))
 
     def _pasted(self, name: str, model: Model) -> Model | None:
         found = [each for each in self._ephemeral.get(name, []) if each is not model and each.realm == model.realm]
@@ -164,7 +226,9 @@ class Summaries:
         if isinstance(query, Stored) and query.label == model.name and query.problem:
             problem = query.problem
         if query is None or problem:
+            written_out = query.written_out if isinstance(query, Stored) else None
             query = Stored(f"{model.name} {digest(model.sql or '')}", catalogued, label=model.name, problem=problem)
+            query.written_out = written_out
         export = Export(model.name, query)
         if export.openness == Openness.OPEN:
             export.types |= {name: type_ for name, type_ in catalogued.items() if name not in export.types}
@@ -206,7 +270,7 @@ class Summaries:
             # `live.orders` and `archive.orders` cannot both be the one that is listed as `orders`.
             first = self._spelt.setdefault(relation.name, name)
             if not agree(first, name):
-                twin = Table(text, columns=relation.columns, keys=relation.keys)
+                twin = Table(text, columns=relation.columns, keys=relation.keys, facts=relation.facts)
                 return self._table(twin) if isinstance(relation, Table) else self._unlisted_table(name, model)
             self._spelt[relation.name] = max(first, name, key=len)
         if isinstance(relation, Table):
@@ -221,6 +285,7 @@ class Summaries:
 
     def _table(self, table: Table) -> Stored:
         if table.name not in self._stored:
+            self._tables[table.name] = table
             stored = self._stored[table.name] = Stored(table.name, _types(table.columns))
             for key in self.keys_of(table):
                 stored.add_key(key)
@@ -251,8 +316,8 @@ class Summaries:
         return stored
 
 
-def _push_key(export: Export, key: frozenset[str]) -> bool:
-    """A key tested on a staging model is a key of the rows that it keeps of its table. True if it got there."""
+def _push_key(export: Export, key: frozenset[str]) -> Stored | None:
+    """A key tested on a staging model is a key of the rows that it keeps of its table. Returns that table, if any."""
     node: Node = export
     names, where = set(key), TRUE
     for _ in range(MAX_KEY_DEPTH):
@@ -262,7 +327,7 @@ def _push_key(export: Export, key: frozenset[str]) -> bool:
             table = node
             if names:
                 table.add_key(names, leaf_rewriter([""], lambda leaf: table.field("", leaf.data[1]))(where))  # noqa: B023
-            return bool(names)
+            return table if names else None
         elif (
             isinstance(node, Select) and node.sources and not node.late and all(each.outer for each in node.sources[1:])
         ):
@@ -280,9 +345,9 @@ def _push_key(export: Export, key: frozenset[str]) -> bool:
                 or where.atoms - {first.atom}
                 or any(each.op != "col" or each.atoms != {first.atom} for each in columns)
             ):
-                return False
+                return None
             where = leaf_rewriter([first.atom], lambda leaf: col("", leaf.data[1]))(where)
             node, names = first.node, {each.data[1] for each in columns}
         else:
-            return False
-    return False
+            return None
+    return None

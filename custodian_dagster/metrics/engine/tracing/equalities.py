@@ -33,7 +33,7 @@ def _key_applies(key: UniqueKey, atom: str, rows: Rows) -> bool:
     return key.where == TRUE or implies(rows.formula(), renaming({"": atom})(key.where))
 
 
-def _fold_one(rows: Rows, atom: str, classes: dict[Term, list[Term]]) -> bool:
+def _fold_one(rows: Rows, atom: str, classes: dict[Term, list[Term]], at_constants: bool) -> bool:
     table = rows.tables[atom]
     fixed = {test.args[0]: value for test in conjuncts(rows.formula()) if (value := fixed_value(test)) is not None}
     for key in table.unique:
@@ -42,7 +42,11 @@ def _fold_one(rows: Rows, atom: str, classes: dict[Term, list[Term]]) -> bool:
             [fixed[column]] if column in fixed else [each for each in classes.get(column, []) if atom not in each.atoms]
             for column in columns
         ]
-        if all(options) and any(column in classes for column in columns) and _key_applies(key, atom, rows):
+        if (
+            all(options)
+            and (at_constants or any(column in classes for column in columns))
+            and _key_applies(key, atom, rows)
+        ):
             values = tuple(min(each, key=lambda term: _preference(term, rows)) for each in options)
             _replace_by_lookups(rows, atom, key, dict(zip(columns, values, strict=True)))
             return True
@@ -51,7 +55,8 @@ def _fold_one(rows: Rows, atom: str, classes: dict[Term, list[Term]]) -> bool:
 
 def _replace_by_lookups(rows: Rows, atom: str, key: UniqueKey, bound: dict[Term, Term]) -> None:
     values = tuple(bound.values())
-    link = next(each for each in rows.conditions if any(side in bound for side in equated(each.term)))
+    links = [each for each in rows.conditions if any(side in bound for side in equated(each.term))]
+    link = next(iter(links or (each for each in rows.conditions if atom in each.term.atoms)))
     del rows.tables[atom]
 
     def looked_up(leaf: Term) -> Term:
@@ -61,8 +66,8 @@ def _replace_by_lookups(rows: Rows, atom: str, key: UniqueKey, bound: dict[Term,
     rows.require(holds(lookup(key.found(values), values)), link.role, link.site)
 
 
-def fold(rows: Rows, *, spare_values: bool = False) -> None:
-    while classes := equal_terms(rows):
+def fold(rows: Rows, *, spare_values: bool = False, at_constants: bool = False) -> None:
+    while (classes := equal_terms(rows)) or at_constants:
         valued = {atom for value in rows.values for atom in value.atoms}
         free = {atom for term in classes for atom in term.atoms} - rows.tables.keys()
         tied = {
@@ -71,16 +76,28 @@ def fold(rows: Rows, *, spare_values: bool = False) -> None:
         atoms = [atom for atom, table in rows.tables.items() if table.unique and not (spare_values and atom in valued)]
         atoms.sort(key=lambda atom: rows.tables[atom].name, reverse=True)
         atoms.sort(key=lambda atom: (atom not in tied, atom in valued))
-        if not any(_fold_one(rows, atom, classes) for atom in atoms):
+        if not any(_fold_one(rows, atom, classes, at_constants) for atom in atoms):
             return
+
+
+def representatives(rows: Rows) -> dict[Term, Term]:
+    return {term: min(terms, key=lambda each: _preference(each, rows)) for term, terms in equal_terms(rows).items()}
+
+
+def use_constants(rows: Rows) -> bool:
+    """Puts in the value of each column that a condition fixes. True if that changed anything."""
+    pins = {each.term: value for each in rows.conditions if (value := fixed_value(each.term)) is not None}
+    fixed = {pin.args[0]: value for pin, value in pins.items() if pin.args[0].op in ("field", "lookup")}
+    before, filled = list(rows.terms()), substitution(fixed)
+    rows.rewrite(lambda term: term if term in pins and term.args[0] in fixed else filled(term))
+    return bool(fixed) and before != list(rows.terms())
 
 
 def use_representatives(rows: Rows) -> None:
     """Of several equal columns, all conditions and values speak of the same one."""
-    classes = equal_terms(rows)
-    if not classes:
+    chosen = representatives(rows)
+    if not chosen:
         return
-    chosen = {term: min(terms, key=lambda each: _preference(each, rows)) for term, terms in classes.items()}
     links = [each for each in rows.conditions if equated(each.term)]
     rows.conditions = [each for each in rows.conditions if not equated(each.term)]
     rows.rewrite(substitution({term: best for term, best in chosen.items() if term.op in ("field", "lookup")}))

@@ -20,8 +20,10 @@ from custodian_dagster.metrics.engine.tracing.equalities import (
     fold,
     independent,
     is_key,
+    use_constants,
     use_representatives,
 )
+from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.rows import (
     IGNORES_REPEATS,
     TOTAL,
@@ -53,8 +55,9 @@ def _settle_cases(rows: Rows) -> None:
 
 
 class Folder:
-    def __init__(self) -> None:
-        self._serials = count()
+    def __init__(self, laws: Laws) -> None:
+        self.laws, self._serials = laws, count()
+        self.for_proof = False
 
     def fresh(self) -> str:
         return f"t{next(self._serials)}"
@@ -90,8 +93,12 @@ class Folder:
             rows.written = written
         else:
             self._spread(rows, everything=False)
-        fold(rows)
+        fold(rows, at_constants=self.for_proof)
         use_representatives(rows)
+        if self.for_proof:
+            use_constants(rows)
+        for each in filter(None, (rows, rows.written)):
+            self.laws.simplify(each)
         _settle_cases(rows)
         self._spell_latest(rows)
         self._drop_implied_exists(rows)

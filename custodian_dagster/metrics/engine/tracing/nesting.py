@@ -44,6 +44,7 @@ from custodian_dagster.metrics.engine.planning.plan import (
 )
 from custodian_dagster.metrics.engine.planning.uniqueness import keeps_first
 from custodian_dagster.metrics.engine.tracing.folding import closed
+from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.rows import TOTAL, WEIGHTS, Rows
 from custodian_dagster.metrics.engine.tracing.unfolding import Over
 from custodian_dagster.metrics.engine.tracing.ungrouping import Ungrouper
@@ -69,12 +70,15 @@ class Tracer(Ungrouper):
         *,
         exact: bool = False,
         frozen: dict[Node, Stored] | None = None,
-        as_distinct: bool = False,
+        for_proof: bool = False,
+        laws: Laws | None = None,
     ) -> None:
-        """With `as_distinct`, a keep-first-row step becomes a DISTINCT where it can. That is for proofs only."""
-        super().__init__(limits, exact=exact, frozen=frozen)
-        self._as_distinct = as_distinct
-        self.keeps_first_rows = False
+        """`for_proof` allows rewritings that would confuse an explanation.
+
+        A keep-first-row step becomes a DISTINCT where it can, and a column that a condition fixes becomes a constant.
+        """
+        super().__init__(limits, exact=exact, frozen=frozen, laws=laws)
+        self.folder.for_proof = for_proof
         self._terms: dict[Hashable, Term] = {}
         self._groups: dict[Hashable, list[Rows]] = {}
         self._sealed: dict[Node, Stored] = {}
@@ -157,9 +161,8 @@ class Tracer(Ungrouper):
             if over.op == "over" and over.data.window.data.function in RANKS:
                 window = over.data.window.data
                 role = Role.DEDUPLICATION if window.partition else role
-                self.keeps_first_rows = True
                 others = [each.term for each in conditions if each.term != term]
-                if self._as_distinct and (share := self._share_of_partition(over, rows, others)) is not None:
+                if self.folder.for_proof and (share := self._share_of_partition(over, rows, others)) is not None:
                     rows.require(share, role, site)
                     continue
                 rows.require(is_zero(self._window(over, "earlier")), role, site)
@@ -215,7 +218,8 @@ class Tracer(Ungrouper):
         values = {leaf.data[0]: value for leaf, value in zip(parameters, term.args, strict=True)}
         outside = self.borrowed
         typed = {
-            atom: param(atom, value.kind, value.not_null) if value.atoms else value for atom, value in values.items()
+            atom: param(atom, value.kind, self.laws.never_null(value, around)) if value.atoms else value
+            for atom, value in values.items()
         }
         self.borrowed = outside | typed
         traced = self._once((node, column), (), trace)

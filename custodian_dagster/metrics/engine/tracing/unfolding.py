@@ -22,7 +22,9 @@ from custodian_dagster.metrics.engine.planning.plan import (
     Stored,
     Union,
 )
+from custodian_dagster.metrics.engine.tracing.equalities import use_constants
 from custodian_dagster.metrics.engine.tracing.folding import Folder
+from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.rows import IGNORES_REPEATS, TOTAL, Rows
 
 Through = Callable[[Term], Term]
@@ -52,14 +54,17 @@ def without_fine_rounding(term: Term) -> Term:
 class Unfolder:
     """`ungrouping.Ungrouper` adds GROUP BY to this, and `nesting.Tracer` adds nested queries."""
 
-    def __init__(self, limits: Limits, *, exact: bool, frozen: dict[Node, Stored] | None = None) -> None:
-        self.limits, self.exact, self.frozen = limits, exact, frozen or {}
-        self.folder = Folder()
+    def __init__(
+        self, limits: Limits, *, exact: bool, frozen: dict[Node, Stored] | None = None, laws: Laws | None = None
+    ) -> None:
+        self.limits, self.exact, self.frozen, self.laws = limits, exact, frozen or {}, laws or Laws()
+        self.folder = Folder(self.laws)
         self.steps = 0
         self.roundings: list[Site] = []
         """Where rounding to cents or finer was passed over, unless `exact`."""
         self.stored: dict[str, Stored] = {}
         self.keyed: dict[Export, None] = {}
+        self.possible_aggregates: set[str] = set()
         self.borrowed: dict[str, Term] = {}
         """What is known of the outer values of the correlated subqueries that are being traced."""
 
@@ -119,6 +124,8 @@ class Unfolder:
             ]
             self.roundings += [] if self.roundings else [each.site for each in rows.trail[:1] if each.site]
             rows.values = tuple(map(without_fine_rounding, rows.values))
+        if self.folder.for_proof and use_constants(rows):
+            return [rows]
         if function == TOTAL and (pieces := self._pieces(rows)) is not None:
             return pieces
         if self._promote_any(rows, function):
@@ -141,6 +148,8 @@ class Unfolder:
     ) -> tuple[Through, list[str]]:
         """Adds a step's sources and conditions. Returns what moves its terms here, and its sources' new atoms."""
         atoms = {source.atom: self.folder.fresh() for source in select.sources}
+        if select.may_aggregate:
+            self.possible_aggregates.add(select.may_aggregate)
 
         def moved(term: Term) -> Term | None:
             if term.op == "col":
@@ -181,6 +190,8 @@ class Unfolder:
             if node.declared:
                 self.keyed[node] = None
             node = self.frozen.get(node, node.query)
+        if isinstance(node, Stored) and node.written_out and self.folder.for_proof:
+            node = node.written_out
         if isinstance(node, Stored):
             table = rows.tables[atom] = self.stored.setdefault(node.name, node)
             rows.sites.setdefault(node.name, rows.sites[atom])

@@ -89,7 +89,7 @@ class Ungrouper(Unfolder):
             if aggregate and aggregate.function in rolls_up and factors.count(factor) == 1:
                 rows.values = (multiply(*(each for each in factors if each != factor)),)
                 rows.conditions = [each for each in rows.conditions if each.term != not_null(factor)]
-                if aggregate.distinct:
+                if aggregate.distinct and not (self.folder.for_proof and group.one_row_each):
                     return self._open_distinct(rows, atom, aggregate)
                 args = self.aggregate_directly(rows, atom, aggregate)
                 if function != TOTAL or aggregate.function == "count":
