@@ -16,6 +16,7 @@ from custodian_dagster.catalog.mutations import Creation
 from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 from custodian_dagster.catalog.registry import silence_client
+from custodian_dagster.dbt.declarations import with_declarations
 from custodian_dagster.dbt.freshness import with_freshness
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import dataset_key
@@ -81,6 +82,10 @@ def read_dbt_target(target: Path) -> DbtTarget:
             elif isinstance(change, Write):
                 writes.append(change)
     writes = list(with_freshness(writes, artifacts["manifest"]))
+    try:
+        writes = list(with_declarations(writes, artifacts["manifest"], artifacts.get("run_results", {})))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        failures.append(f"The tests and metrics in {manifest_path} could not be read ({error!r}). {_REGENERATE}")
     return DbtTarget([*writes, *_sibling_patches(writes)], (*_notes(manifest_path, artifacts), *failures))
 
 

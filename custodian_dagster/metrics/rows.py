@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from custodian_dagster.metrics import Difference, Fragment, Pattern, Unknown, Verdict
+from custodian_dagster.metrics import Difference, Fact, Fragment, Pattern, Unknown, Verdict
 from custodian_dagster.metrics.counterexamples.results import Search, number_text
 from custodian_dagster.model.findings import Judgement
 
@@ -74,6 +74,8 @@ class MetricRow:
     counterexample: Search | None = None
     real_gap: RealGap | None = None
     acceptance: Acceptance | None = None
+    facts: tuple[Fact, ...] = ()
+    """What the verdict rests on."""
 
     @property
     def place(self) -> str:

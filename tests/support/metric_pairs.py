@@ -9,7 +9,7 @@ A block is a canonical query followed by its candidates, one a line, each after 
     ? SQL that cannot be decided
 
 A label that ends in `!` is not checked by execution: DuckDB lacks the dialect's meaning, the groups cannot be added
-up, or the difference needs more rows than the random databases hold.
+up, or the difference needs more rows than the random databases hold. The pairs in facts.txt are under `rides.FACTS`.
 """
 
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ class Pair:
     verdict: str
     patterns: frozenset
     runs: bool
+    has_facts: bool
 
 
 def load_pairs():
@@ -45,5 +46,16 @@ def load_pairs():
                 verdict = {"=": "CONFORMING", "?": "UNKNOWN"}.get(label[0], "DIVERGENT")
                 patterns = frozenset(label.rstrip(":!").split("+") if verdict == "DIVERGENT" else ())
                 runs = "!" not in label and verdict != "UNKNOWN"
-                pairs.append(Pair(f"{path.stem}-{number}", dialect, canonical, candidate, verdict, patterns, runs))
+                pairs.append(
+                    Pair(
+                        f"{path.stem}-{number}",
+                        dialect,
+                        canonical,
+                        candidate,
+                        verdict,
+                        patterns,
+                        runs,
+                        path.stem == "facts",
+                    )
+                )
     return pairs

@@ -49,6 +49,26 @@ MODELS = {
     "latest_plan": "select * from (select p.*, row_number() over (partition by rider_id order by revision desc) as rn "
     "from plans p) ranked where rn = 1",
 }
+FACTS = {
+    "not_null": {"trips": ["rider_id", "status", "fare", "km"], "charges": ["trip_id"], "done_trips": ["tip"]},
+    "references": {
+        "trips.rider_id": "riders.rider_id",
+        "trips.depot_id": "zones.zone_id",
+        "legs.trip_id": "trips.trip_id",
+        "charges.trip_id": "stg_trips.id",
+    },
+    "accepted_values": {"trips.status": ["done", "lost", "open"], "stg_trips.kind": ["pool", "solo"]},
+}
+_MENDING = (
+    "update trips set fare = coalesce(fare, 4), km = coalesce(km, 1), status = lower(coalesce(status, 'lost'))",
+    "update trips set tip = coalesce(tip, 1) where status = 'done'",
+    "update trips set kind = 'solo' where kind = 'pool_xl'",
+    "update trips set rider_id = coalesce(rider_id, 1)",
+    "insert into riders (rider_id) select rider_id from trips except select rider_id from riders",
+    "update trips set depot_id = null where depot_id not in (select zone_id from zones)",
+    "delete from legs where trip_id not in (select trip_id from trips)",
+    "delete from charges where trip_id is null or trip_id not in (select trip_id from trips)",
+)
 
 _DAYS = ["2023-12-31", "2024-01-01", "2024-01-15", "2024-01-31", "2024-02-01", "2024-03-31", "2025-01-10"]
 _DAYS += [str(date.today() - timedelta(days)) for days in (0, 1, 7, 29, 30, 31)]  # for windows on CURRENT_DATE
@@ -84,7 +104,8 @@ def _random_rows(table, chance):
 class Databases:
     """Databases with NULLs, near-duplicates, orphans and boundary dates, each a schema of one DuckDB connection."""
 
-    def __init__(self):
+    def __init__(self, mend=()):
+        self._mend = mend
         self._connection = duckdb.connect(config={"threads": 1})
         self._made = set()
 
@@ -98,7 +119,7 @@ class Databases:
                     values = ", ".join(repr(tuple(row.values())).replace("None", "null") for row in rows)
                     script.append(f"insert into {table} values {values}")
             script += [f"create view {name} as {sql}" for name, sql in MODELS.items()]
-            self._connection.execute(";".join(script))
+            self._connection.execute(";".join([*script, *self._mend]))
         self._connection.execute(f"use d{number}")
 
     def differ(self, canonical, candidate, dialect, count):
@@ -117,6 +138,12 @@ class Databases:
 @cache
 def databases():
     return Databases()
+
+
+@cache
+def lawful_databases():
+    """Those on which FACTS hold."""
+    return Databases(_MENDING)
 
 
 def compare(canonical, candidate, dialect="duckdb", **changes):

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
-from custodian_dagster.detectors.metrics.measure.keys import tested_keys
+from custodian_dagster.detectors.metrics.measure.keys import IngestedTests, foreign_keys
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.metrics.discovery.declared import Unresolved
@@ -15,6 +16,7 @@ from custodian_dagster.metrics.discovery.members import Member, Metric
 from custodian_dagster.metrics.engine import ColumnRef, Unknown, Verdict
 from custodian_dagster.metrics.reconcile import reconcile
 from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread
+from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
 from custodian_dagster.metrics.sources.library import load_library
 from custodian_dagster.model.estate import Estate
 
@@ -39,12 +41,14 @@ class Audit:
         self._run = run
         settings = run.settings
         self._options = settings.metric_options
+        tests = IngestedTests(run.catalog)
         self.library = load_library(
             settings.dbt.manifest_path,
             estate,
-            lambda: tested_keys(run.catalog),
+            tests.keys,
             keys=settings.keys,
             dialect=self._options.dialect,
+            stored=StoredFacts(tests.facts, partial(foreign_keys, run.catalog)),
         )
         self.found = reconcile(self.library, settings.metrics, with_discovery=self._options.discover)
 
@@ -116,6 +120,9 @@ class Audit:
             differences=comparison.differences,
             unknowns=comparison.unknowns,
             acceptance=acceptance,
+            facts=comparison.facts
+            if comparison.verdict is Verdict.UNKNOWN
+            else self.library.facts(metric.canonical, origin),
         )
 
     def _prove(self, tables: list[tuple[Metric, list[MetricRow]]]) -> None:

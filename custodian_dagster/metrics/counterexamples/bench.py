@@ -8,6 +8,7 @@ from random import Random
 from sqlglot import exp
 
 from custodian_dagster.metrics.counterexamples.domains import Domain, Kind, domains
+from custodian_dagster.metrics.counterexamples.facts import FactKeeper
 from custodian_dagster.metrics.counterexamples.program import SIDES, Key, Program
 from custodian_dagster.metrics.counterexamples.results import CannotRun, Counterexample, TableRows
 from custodian_dagster.metrics.counterexamples.sandbox import BadValues, Database, Row, Sandbox, quoted
@@ -47,6 +48,8 @@ class Bench:
         }
         for model, key in program.model_keys:
             needed |= self._inherit_key(whole, model, key)
+        self._facts = FactKeeper(program.facts, whole, program.tables)
+        needed |= self._facts.columns
         needed |= {BaseColumn(handle, name) for handle, keys in self._keys.items() for key in keys for name in key}
 
         read = {table.name for table in program.query.find_all(exp.Table)} & set(program.tables)
@@ -85,11 +88,15 @@ class Bench:
             sandbox.create(handle, kinds, self.columns.get(handle, ()))
         try:
             sandbox.query(f"PREPARE both_values AS {self._values_sql}")
+            if self._facts.breaches:
+                sandbox.query(
+                    f"PREPARE breaches AS {duckdb_ctes(self._program.whole, self._now)} {self._facts.breaches}"
+                )
         except BadValues as error:
             raise CannotRun(f"DuckDB cannot run the SQL ({error})") from error
 
     def run(self, sandbox: Sandbox, database: Database) -> Outcome | None:
-        """None when the rows make a query fail, or leave it with groups that cannot be merged."""
+        """None when the rows make a query fail, leave it with groups that cannot be merged, or differ illegally."""
         try:
             sandbox.load(database)
             rows = sandbox.query("EXECUTE both_values")
@@ -104,7 +111,14 @@ class Bench:
         if canonical is None or candidate is None:
             return None
         null_is_zero = any(way.null_is_zero for way in self.roll_ups)
-        return Outcome(canonical, candidate, differ(canonical, candidate, null_is_zero=null_is_zero))
+        differs = differ(canonical, candidate, null_is_zero=null_is_zero)
+        return None if differs and self._breaks_a_fact(sandbox) else Outcome(canonical, candidate, differs)
+
+    def _breaks_a_fact(self, sandbox: Sandbox) -> bool:
+        try:
+            return bool(self._facts.breaches and sandbox.query("EXECUTE breaches"))
+        except BadValues:
+            return True
 
     def keeps_model_keys(self, sandbox: Sandbox, database: Database) -> bool:
         breaches = " UNION ALL ".join(_breaches(model, key) for model, key in self._program.model_keys)
@@ -135,8 +149,9 @@ class Bench:
                 null = 0.0 if self.in_a_key(table, name) or favour == 1 else nulls * random.choice((0, 1, 1))
                 drawn.append(_column(random, domain, rows, spread=spread, favour=favour, null=null, odd=odd))
             kept = tuple(row for row in zip(*drawn, strict=False) if dense or random.random() < 0.9)
-            database[table] = self._without_repeated_keys(table, kept)
-        return database
+            database[table] = kept
+        database = self._facts.mended(database, self.columns, random)
+        return {table: self._without_repeated_keys(table, rows) for table, rows in database.items()}
 
     def _without_repeated_keys(self, table: str, rows: tuple[Row, ...]) -> tuple[Row, ...]:
         names = list(self.columns[table])

@@ -1,7 +1,7 @@
 """Links two definitions and their upstream models into one DuckDB query over the few columns that they need."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import sqlglot
 from sqlglot import exp
@@ -10,12 +10,13 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.schema import MappingSchema
 
+from custodian_dagster.metrics.counterexamples.facts import bearing_on, columns_under
 from custodian_dagster.metrics.counterexamples.open_tables import ColumnDemand
 from custodian_dagster.metrics.counterexamples.pruning import without_idle_joins, without_unused_columns
 from custodian_dagster.metrics.counterexamples.results import CannotRun
 from custodian_dagster.metrics.counterexamples.sandbox import quoted
 from custodian_dagster.metrics.counterexamples.translation import make_explicit
-from custodian_dagster.metrics.engine import ColumnRef, Limits, Model, Project
+from custodian_dagster.metrics.engine import ColumnRef, Fact, Limits, Model, Project
 from custodian_dagster.metrics.engine.planning.reading import Unreadable, is_template, read_query
 from custodian_dagster.model.text import one_line, shorten
 
@@ -44,6 +45,8 @@ class Program:
     """By their names in the sandbox."""
     model_keys: tuple[tuple[str, Key], ...]
     """The declared keys of CTEs. Rows that break one are not legal."""
+    facts: tuple[Fact, ...] = ()
+    """Those on columns that the query reads, with the names of CTEs and tables. Nor are rows that break one."""
 
 
 class Linker:
@@ -108,6 +111,8 @@ class Linker:
                 ]
             ),
         )
+        facts = self._facts(order, tables, columns)
+        unpruned = query.copy() if facts else None
         whole = without_unused_columns(query)
         query = whole.copy()
         query.set("expressions", query.selects[: len(sides)])
@@ -116,7 +121,25 @@ class Linker:
         query = without_idle_joins(query, unique)
         if chance := query.find(*_UNREPEATABLE):
             raise CannotRun(f"{shorten(chance.sql(), 60)} gives another result each time")
-        return Program(query, whole, tables, keys)
+        if unpruned and (facts := bearing_on(facts, query, unpruned, tables)):
+            for relation, column in (each for fact in facts for each in columns_under(fact)):
+                unpruned.append(
+                    "expressions", _select(f"SELECT (SELECT m.{quoted(column)} AS k FROM {relation} AS m)").selects[0]
+                )
+            whole = without_unused_columns(unpruned)
+        return Program(query, whole, tables, keys, tuple(facts))
+
+    def _facts(
+        self, models: Iterable[str], tables: Mapping[str, BaseTable], columns: Mapping[str, tuple[str, ...]]
+    ) -> list[Fact]:
+        handles = {table.name: handle for handle, table in tables.items()}
+        handles |= {self._owners[handle].name: handle for handle in models}
+        facts = (
+            replace(fact, relation=handle, parent=handles.get(fact.parent, fact.parent))
+            for name, handle in handles.items()
+            for fact in self._project.facts_of(name)
+        )
+        return [fact for fact in facts if all(column in columns.get(each, ()) for each, column in columns_under(fact))]
 
     def _visit(self, model: str, order: dict[str, None], path: tuple[str, ...]) -> None:
         if model in order:

@@ -39,7 +39,7 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _literal(value: str | None) -> str:
+def literal(value: str | None) -> str:
     return "NULL" if value is None else "'" + value.replace("'", "''") + "'"
 
 
@@ -85,7 +85,7 @@ class Sandbox:
             if present:
                 self.query(f"DELETE FROM {table}")
             if rows:
-                values = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
+                values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
                 self.query(f"INSERT INTO {table} ({self._filled[table]}) VALUES {values}")
             self._loaded[table] = rows
 

@@ -37,7 +37,7 @@ class Comparer:
         self.summaries, self._limits = summaries, summaries.limits
         self.lineage, self._judge = Lineage(), Judge(self._limits)
         self._lawbook = Lawbook(summaries, self.lineage, self._limits)
-        self._definitions: dict[ColumnRef, Traced] = {}
+        self._definitions: dict[tuple[object, ...], Traced] = {}
         self._as_tables: dict[Node, Stored] = {}
         self.consulted: dict[Fact, None] = {}
         """The facts that could bear on the last comparison."""
@@ -45,7 +45,7 @@ class Comparer:
     def compare(self, refs: Refs, facts: Sequence[Fact]) -> Comparison | Unknown:
         """An `Unknown` where the pair is past a limit."""
         self.consulted = {}
-        plain = _both(refs, self._definition)
+        plain = _both(refs, self.definition)
         above_shared = cache(lambda: self._above_shared_models(refs, facts))
         is_large = any(isinstance(each, str) or each.unrounded.tracer.steps > _LARGE for each in plain)
         if is_large and self._proven_equal(above_shared()):
@@ -61,10 +61,13 @@ class Comparer:
     def proves(self, refs: Refs, facts: Sequence[Fact]) -> bool:
         """As `compare`, without the search for rows."""
         return (
-            self._proven_equal(self._obeying(refs, _both(refs, self._definition), facts))
+            self.proves_at_once(refs, facts)
             or self._proven_equal(self._above_shared_models(refs, facts))
             or self._proven_by_rewriting(refs, facts)
         )
+
+    def proves_at_once(self, refs: Refs, facts: Sequence[Fact]) -> bool:
+        return self._proven_equal(self._obeying(refs, _both(refs, self.definition), facts))
 
     def site(self, ref: ColumnRef) -> Site:
         trace = self.lineage.of(self.summaries.of(ref.model).node, ref.column)
@@ -73,7 +76,7 @@ class Comparer:
     def fingerprint(self, ref: ColumnRef) -> str:
         """Keys aside, no fact enters it: a test that fails one day does not change a definition."""
         try:
-            if isinstance(definition := self._definition(ref), Definition):
+            if isinstance(definition := self.definition(ref), Definition):
                 with at_most(self._limits.rewritings):
                     return definition.fingerprint
         except (TooComplex, RecursionError):
@@ -109,7 +112,9 @@ class Comparer:
         if not laws.each:
             return plain
         self.consulted.update(dict.fromkeys(law.fact for law in laws.each))
-        return _both(refs, partial(self._traced, frozen=frozen, laws=laws, for_proof=for_proof))
+        if frozen or for_proof:
+            return _both(refs, partial(self._traced, frozen=frozen, laws=laws, for_proof=for_proof))
+        return _both(refs, partial(self.definition, laws=laws))
 
     def _proven_by_rewriting(self, refs: Refs, facts: Sequence[Fact]) -> bool:
         rewritten = _both(refs, partial(self._traced, for_proof=True))
@@ -181,9 +186,10 @@ class Comparer:
         except (TooComplex, RecursionError) as error:
             return str(error) if isinstance(error, TooComplex) else _TOO_DEEP
 
-    def _definition(self, ref: ColumnRef) -> Traced:
-        definition = self._definitions.pop(ref, None) or self._traced(ref)
-        self._definitions[ref] = definition
+    def definition(self, ref: ColumnRef, laws: Laws | None = None) -> Traced:
+        key = ref, *(term.id for term in (laws.broken if laws else ()))
+        definition = self._definitions.pop(key, None) or self._traced(ref, laws=laws)
+        self._definitions[key] = definition
         if len(self._definitions) > _CACHED_DEFINITIONS:
             del self._definitions[next(iter(self._definitions))]
         return definition

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from custodian_dagster.metrics.engine.comparing import Comparer, Refs
 from custodian_dagster.metrics.engine.planning.relations import Relation
-from custodian_dagster.metrics.engine.results import Comparison, Fact, FactKind, Unknown, Verdict
+from custodian_dagster.metrics.engine.results import Comparison, Fact, FactKind, Pattern, Unknown, Verdict
 
 
 def needed(facts: Sequence[Fact], suffice: Callable[[list[Fact]], bool]) -> list[Fact]:
@@ -19,6 +19,12 @@ def needed(facts: Sequence[Fact], suffice: Callable[[list[Fact]], bool]) -> list
         elif len(some) > 1:
             pending += [some[: len(some) // 2], some[len(some) // 2 :]]
     return kept
+
+
+def _only_loses_rows(result: Comparison) -> bool:
+    """By joins, or by one filter that may be an IN or EXISTS."""
+    is_one_filter = result.patterns == (Pattern.FILTER,) and len(result.differences) == 1
+    return is_one_filter or result.patterns == (Pattern.JOIN_GRAIN,)
 
 
 class Pair:
@@ -36,7 +42,7 @@ class Pair:
     def decide(self, *, trust_references: bool) -> Comparison | Unknown:
         result = self._comparer.compare(self._refs, self._facts)
         self._facts = [fact for fact in self._facts if fact in self._comparer.consulted]
-        if trust_references and isinstance(result, Comparison) and result.verdict is Verdict.DIVERGENT:
+        if trust_references and isinstance(result, Comparison) and _only_loses_rows(result):
             return self._but_for_null_references() or result
         return result
 
@@ -47,7 +53,7 @@ class Pair:
         filled = [fact for fact in dict.fromkeys(filled) if fact not in self._facts]
 
         def proven(facts: list[Fact]) -> bool:
-            return self._comparer.proves(self._refs, facts)
+            return self._comparer.proves_at_once(self._refs, facts)
 
         if not filled or not proven([*self._facts, *filled]):
             return None

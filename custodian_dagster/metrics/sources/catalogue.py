@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from custodian_dagster.metrics.engine import Model, Table
+from custodian_dagster.metrics.engine import Fact, Model, Table
 from custodian_dagster.metrics.sources.assets import Asset, Source, dialect_of, plain_name
+from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts, required_fields, with_parents_named
 from custodian_dagster.metrics.sources.dbt_keys import Key
+from custodian_dagster.metrics.sources.loaded import Asserted, loaded_assertions, loaded_metrics
 from custodian_dagster.metrics.sources.manifest import NOT_COMPILED
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
@@ -22,6 +24,7 @@ TestedKeys = Callable[[], Mapping[str, Sequence[Key]]]
 """By dataset urn, the keys that the catalogue's dbt tests assert. Asked for only if a manifest does not give them."""
 
 _Siblings = list[Entity]
+_Relation = TypeVar("_Relation", Model, Table)
 
 
 class _Definition(NamedTuple):
@@ -29,14 +32,18 @@ class _Definition(NamedTuple):
     problem: str | None = None
 
 
-def with_catalogue(project: Source, estate: Estate, tested: TestedKeys, dialect: str | None) -> Source:
+def with_catalogue(
+    project: Source, estate: Estate, tested: TestedKeys, dialect: str | None, stored: StoredFacts | None = None
+) -> Source:
     """The project's models gain their urns, and every other dataset with SQL becomes an asset."""
-    return _Catalogue(estate, tested, dialect).merge(project)
+    return _Catalogue(estate, tested, dialect, stored or StoredFacts()).merge(project)
 
 
 class _Catalogue:
-    def __init__(self, estate: Estate, tested: TestedKeys, dialect: str | None) -> None:
-        self._tested = cache(tested)
+    def __init__(self, estate: Estate, tested: TestedKeys, dialect: str | None, stored: StoredFacts) -> None:
+        self._tested, self._tested_facts, self._foreign_keys = cache(tested), cache(stored.tested), stored.foreign_keys
+        self._siblings: dict[str, _Siblings] = {}
+        """By the name of a model or table."""
         self._estate = estate
         self._dialect = dialect
         self._free: dict[str, _Siblings] = {}
@@ -57,11 +64,39 @@ class _Catalogue:
         realm = realms.most_common(1)[0][0] if realms else ""
         assets = [self._located(asset, hosts[asset.host or asset.name], realm) for asset in project.assets]
         tables = [self._completed(table, realm) for table in project.tables]
-        assets += self._other_assets({asset.name.lower() for asset in assets})
+        others = self._other_assets({asset.name.lower() for asset in assets})
+        loaded = loaded_metrics(others, self._siblings)
+        assets += others
+        # Where a manifest has a metric of the same name, that one stands.
+        taken = {asset.name for asset in assets}
+        assets += {asset.name: asset for asset in reversed(loaded.assets) if asset.name not in taken}.values()
         tables += self._other_tables(
             assets, {table.name for table in tables} | {asset.name.lower() for asset in assets}
         )
-        return replace(project, assets=tuple(assets), tables=tuple(tables))
+        self._siblings |= hosts
+        facts = self._schema_facts()
+        return Source(
+            tuple(replace(asset, model=_with_facts(asset.model, facts)) for asset in assets),
+            tuple(_with_facts(table, facts) for table in tables),
+            (*project.declarations, *loaded.declarations),
+            (*project.notes, *loaded.notes),
+        )
+
+    def _schema_facts(self) -> dict[str, list[Fact]]:
+        """By the name of a model or table. dbt's schemas call every column required, and a view has no constraints."""
+        tables = {
+            name: [entity for entity in siblings if _is_warehouse(entity) and not entity.is_view and not entity.sql]
+            for name, siblings in self._siblings.items()
+        }
+        entities = [entity for each in tables.values() for entity in each if entity.columns_json]
+        found = required_fields(entities), self._foreign_keys([entity.urn for entity in entities])
+        return {
+            name: with_parents_named([fact for e in each for by in found for fact in by.get(e.urn, ())], self._name_of)
+            for name, each in tables.items()
+        }
+
+    def _name_of(self, urn: str) -> str | None:
+        return _relations(self._estate.table(urn))[0] if urn in self._estate.entities else None
 
     def _other_assets(self, taken: set[str]) -> list[Asset]:
         defined = {urn: found for urn, siblings in self._free.items() if (found := _definition(siblings))}
@@ -94,10 +129,13 @@ class _Catalogue:
                 if (self._realm(read[urn]) in realms) == has_sql
             }
             names |= _shortest_distinct(choices, taken)
-        return [
-            Table(names[urn], _relations(siblings), _columns(siblings), self._all_keys(siblings), self._realm(siblings))
-            for urn, siblings in read.items()
-        ]
+        return [self._table(names[urn], siblings) for urn, siblings in read.items()]
+
+    def _table(self, name: str, siblings: _Siblings) -> Table:
+        self._siblings[name], asserted = siblings, self._asserted(siblings)
+        return Table(
+            name, _relations(siblings), _columns(siblings), asserted.keys, self._realm(siblings), asserted.facts
+        )
 
     def _claim(self, asset: Asset) -> _Siblings:
         """The dataset of a dbt model: the one ingested from that very node, or else the one with its name."""
@@ -139,6 +177,7 @@ class _Catalogue:
     def _completed(self, table: Table, realm: str) -> Table:
         urns = [urn for urn in self._named(table.name) if not _definition(self._free[urn])]
         siblings = self._take([urn for urn in urns if self._realm(self._free[urn]) == realm] or urns)
+        self._siblings[table.name] = siblings
         return replace(
             table, columns=table.columns or _columns(siblings), keys=(*table.keys, *_keys(siblings)), realm=realm
         )
@@ -147,13 +186,15 @@ class _Catalogue:
         properties = {key: value for entity in siblings for key, value in entity.custom_properties.items()}
         ephemeral = properties.get("materialization") == "ephemeral"
         dialect = dialect_of(self._warehouse_table(siblings).platform) or dialect_of(properties.get("manifest_adapter"))
+        self._siblings[name], asserted = siblings, self._asserted(siblings)
         model = Model(
             name=name,
             sql=definition.sql,
             dialect=dialect or self._dialect or "",
             relations=(label,) if ephemeral else _relations(siblings),
             selectable=not _in_bi(siblings[0]),
-            keys=self._all_keys(siblings),
+            keys=asserted.keys,
+            facts=asserted.facts,
             columns=_columns(siblings),
             ephemeral=ephemeral,
             incremental=properties.get("materialization") == "incremental",
@@ -163,10 +204,15 @@ class _Catalogue:
         )
         return self._described(Asset(model, label), siblings)
 
-    def _all_keys(self, siblings: _Siblings) -> tuple[Key, ...]:
-        in_dbt = any(entity.platform == "dbt" for entity in siblings)
-        tested = [key for entity in siblings for key in self._tested().get(entity.urn, ())] if in_dbt else []
-        return tuple(dict.fromkeys((*_keys(siblings), *tested)))
+    def _asserted(self, siblings: _Siblings) -> Asserted:
+        """The primary key, and what dbt asserts: as loaded from a manifest, or else as ingestion has stored it."""
+        asserted = loaded_assertions(siblings)
+        if asserted is None:
+            urns = [entity.urn for entity in siblings if any(each.platform == "dbt" for each in siblings)]
+            facts = [fact for urn in urns for fact in self._tested_facts().get(urn, ())]
+            keys = tuple(key for urn in urns for key in self._tested().get(urn, ()))
+            asserted = Asserted(keys, tuple(with_parents_named(facts, self._name_of)))
+        return replace(asserted, keys=tuple(dict.fromkeys((*_keys(siblings), *asserted.keys))))
 
     def _described(self, asset: Asset, siblings: _Siblings) -> Asset:
         if not siblings:
@@ -227,6 +273,10 @@ class _Catalogue:
     def _realm(self, siblings: _Siblings) -> str:
         entity = self._warehouse_table(siblings)
         return " ".join(filter(None, (entity.platform, entity.instance, entity.env)))
+
+
+def _with_facts(relation: _Relation, facts: Mapping[str, list[Fact]]) -> _Relation:
+    return replace(relation, facts=(*relation.facts, *facts[relation.name])) if facts.get(relation.name) else relation
 
 
 def _shortest_distinct(choices: Mapping[str, tuple[str, ...]], taken: set[str]) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """The unique keys that a dbt project declares, in tests, constraints, configuration and semantic models."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+
+from custodian_dagster.metrics.sources.dbt_tests import generic_tests
 
 Node = Mapping[str, Any]
 Key = tuple[str, ...]
@@ -25,20 +27,26 @@ _UNIQUE_CONSTRAINTS = ("primary_key", "unique")
 _SLICE_STRATEGIES = ("append", "delete+insert", "insert_overwrite", "microbatch")
 
 
-def declared_keys(manifest: Node, nodes: Mapping[str, Node]) -> dict[str, tuple[Key, ...]]:
-    found: dict[str, list[object]] = defaultdict(list)
+def declared_keys(
+    manifest: Node, nodes: Mapping[str, Node], failed: Collection[str] = ()
+) -> dict[str, tuple[Key, ...]]:
+    """By node id. A test that failed also overrules whatever else declares that key."""
+    found: dict[str | None, list[object]] = defaultdict(list)
+    refuted: set[tuple[str | None, frozenset[str]]] = set()
     for node_id, node in nodes.items():
         found[node_id] += _own_keys(node)
-    for test in manifest["nodes"].values():
-        if test["resource_type"] == "test" and (columns := _tested_columns(test)):
-            parents = (test.get("depends_on") or {}).get("nodes") or [None]
-            found[test.get("attached_node") or parents[-1]].append(columns)
+    for test in generic_tests(manifest, nodes, failed):
+        if test.name in _UNIQUENESS_TESTS:
+            columns = next(filter(None, map(test.arguments.get, _COLUMN_ARGUMENTS)), None)
+            found[test.subject] += [columns] if test.proves else []
+            refuted.update([(test.subject, frozenset(key_of(columns)))] if test.failed else [])
     for semantic_model in (manifest.get("semantic_models") or {}).values():
         for entity in semantic_model.get("entities") or ():
             if entity.get("type") in ("primary", "unique"):
                 for node_id in (semantic_model.get("depends_on") or {}).get("nodes") or ():
                     found[node_id].append(entity.get("expr") or entity["name"])
-    return {node_id: tuple(dict.fromkeys(filter(None, map(key_of, found[node_id])))) for node_id in nodes}
+    keys = {node_id: dict.fromkeys(filter(None, map(key_of, found[node_id]))) for node_id in nodes}
+    return {each: tuple(key for key in keys[each] if (each, frozenset(key)) not in refuted) for each in nodes}
 
 
 def _own_keys(node: Node) -> Iterator[object]:
@@ -54,18 +62,6 @@ def _own_keys(node: Node) -> Iterator[object]:
     for name, column in columns.items():
         if any(constraint.get("type") in _UNIQUE_CONSTRAINTS for constraint in column.get("constraints") or ()):
             yield name
-
-
-def _tested_columns(test: Node) -> object:
-    metadata, config = test.get("test_metadata") or {}, test.get("config") or {}
-    arguments = metadata.get("kwargs") or {}
-    arguments = {**arguments, **(arguments.get("arguments") or {})}
-    # A test on part of the rows says nothing about the rest.
-    partial = config.get("where") or arguments.get("where") or arguments.get("row_condition")
-    tolerant = str(config.get("warn_if") or "!=0").replace(" ", "") not in ("!=0", ">0")
-    if metadata.get("name") not in _UNIQUENESS_TESTS or partial or tolerant or not config.get("enabled", True):
-        return None
-    return next((arguments[name] for name in _COLUMN_ARGUMENTS if arguments.get(name)), None)
 
 
 def key_of(declared: object) -> Key:

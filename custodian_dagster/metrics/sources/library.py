@@ -7,9 +7,10 @@ from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Model, Project
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Model, Project
 from custodian_dagster.metrics.sources.assets import Asset, Source, plain_name
 from custodian_dagster.metrics.sources.catalogue import TestedKeys, with_catalogue
+from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
 from custodian_dagster.metrics.sources.manifest import read_manifest
 from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.text import some_of
@@ -24,6 +25,7 @@ class Library:
         self.project = Project(self.models.values(), source.tables, keys=keys or {}, trust_references=True)
         self._keyed = list(keys or ())
         self._comparisons: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
+        self._facts: dict[tuple[ColumnRef, ColumnRef], tuple[Fact, ...]] = {}
         self._ancestors: dict[tuple[str, ...], set[str]] = {}
         self._dependants: dict[str, int] = {}
         self._patience: int | None = None
@@ -40,6 +42,12 @@ class Library:
                 canonical, candidate, patience=self._patience
             )
         return self._comparisons[canonical, candidate]
+
+    def facts(self, canonical: ColumnRef, candidate: ColumnRef) -> tuple[Fact, ...]:
+        """What the pair's verdict rests on."""
+        if (canonical, candidate) not in self._facts:
+            self._facts[canonical, candidate] = self.project.compare(canonical, candidate, name_facts=True).facts
+        return self._facts[canonical, candidate]
 
     @cached_property
     def unreadable(self) -> dict[str, str]:
@@ -116,10 +124,16 @@ class Library:
 
 
 def load_library(
-    manifest: Path | None, estate: Estate, tested: TestedKeys, *, keys: Mapping[str, Sequence[str]], dialect: str | None
+    manifest: Path | None,
+    estate: Estate,
+    tested: TestedKeys,
+    *,
+    keys: Mapping[str, Sequence[str]],
+    dialect: str | None,
+    stored: StoredFacts | None = None,
 ) -> Library:
     project = read_manifest(manifest, dialect=dialect) if manifest else Source()
-    return Library(with_catalogue(project, estate, tested, dialect), keys)
+    return Library(with_catalogue(project, estate, tested, dialect, stored), keys)
 
 
 def _ends_with(name: str, ending: str) -> bool:

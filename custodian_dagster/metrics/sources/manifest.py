@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.metrics.engine import Model, Table
 from custodian_dagster.metrics.sources.assets import Asset, Source, dialect_of, plain_name
 from custodian_dagster.metrics.sources.dbt_declarations import declared_in_meta, declared_metrics
-from custodian_dagster.metrics.sources.dbt_keys import Key, Node, declared_keys
+from custodian_dagster.metrics.sources.dbt_facts import declared_facts
+from custodian_dagster.metrics.sources.dbt_keys import Node, declared_keys
+from custodian_dagster.metrics.sources.dbt_tests import failed_tests
+from custodian_dagster.metrics.sources.loaded import Asserted, as_properties
 from custodian_dagster.model.errors import SettingsError
 
 NOT_COMPILED = "not compiled: run `dbt compile`"
@@ -30,12 +33,37 @@ def read_manifest(path: Path, *, dialect: str | None = None) -> Source:
         columns = {}
         notes.append(f"{error} It was left out.")
     try:
-        return _source(manifest, columns, dialect_of(metadata.get("adapter_type")) or dialect or "", notes)
+        failed = _failed_tests(path.with_name("run_results.json"))
+    except SettingsError as error:
+        failed = set()
+        notes.append(f"{error} It was left out, so no test counts as failed.")
+    try:
+        return _source(manifest, columns, dialect_of(metadata.get("adapter_type")) or dialect or "", notes, failed)
     except (AttributeError, KeyError, TypeError) as error:
         raise SettingsError(
             f"{path} is not laid out as dbt writes a manifest ({type(error).__name__}: {error}). "
             "Run `dbt compile` again."
         ) from error
+
+
+def declared_properties(manifest: Node, run_results: Node) -> dict[str, dict[str, str]]:
+    """By node id, the custom properties that carry the project's keys, facts and metrics into a catalogue."""
+    failed = failed_tests(run_results)
+    project = _source(manifest, {}, dialect_of(manifest["metadata"].get("adapter_type")) or "", [], failed)
+    nodes = _relations_of(manifest)
+    tests = (node for node in manifest["nodes"].values() if node["resource_type"] == "test")
+    # A node with only tests that prove nothing must say so, or their assertions would be believed.
+    tested = {parent for test in tests for parent in (test.get("depends_on") or {}).get("nodes") or ()}
+    asserted = _asserted(manifest, nodes, failed)
+    return as_properties(project, {key: each for key, each in asserted.items() if key in tested or each != Asserted()})
+
+
+def _failed_tests(path: Path) -> set[str]:
+    remedy = "Run `dbt build`"
+    try:
+        return failed_tests(read_artifact(path, remedy)) if path.exists() else set()
+    except (AttributeError, KeyError, TypeError) as error:
+        raise SettingsError(f"{path} is not dbt's run results. {remedy}.") from error
 
 
 def _catalog_columns(path: Path) -> dict[str, dict[str, str]]:
@@ -58,14 +86,26 @@ def _catalog_columns(path: Path) -> dict[str, dict[str, str]]:
         raise SettingsError(f"{path} is not a dbt catalog. {remedy}.") from error
 
 
-def _source(manifest: Node, catalog: Mapping[str, dict[str, str]], dialect: str, notes: list[str]) -> Source:
-    nodes: dict[str, Node] = {
+def _relations_of(manifest: Node) -> dict[str, Node]:
+    return {
         node_id: node
         for node_id, node in {**manifest["nodes"], **(manifest.get("sources") or {})}.items()
         if node["resource_type"] in ("model", "seed", "snapshot", "source")
         and (node.get("config") or {}).get("enabled", True)
     }
-    keys = declared_keys(manifest, nodes)
+
+
+def _asserted(manifest: Node, nodes: Mapping[str, Node], failed: Collection[str]) -> dict[str, Asserted]:
+    keys = declared_keys(manifest, nodes, failed)
+    facts = declared_facts(manifest, nodes, {node_id: _selected_as(node) for node_id, node in nodes.items()}, failed)
+    return {node_id: Asserted(keys[node_id], facts[node_id]) for node_id in nodes}
+
+
+def _source(
+    manifest: Node, catalog: Mapping[str, dict[str, str]], dialect: str, notes: list[str], failed: Collection[str] = ()
+) -> Source:
+    nodes = _relations_of(manifest)
+    asserted = _asserted(manifest, nodes, failed)
     names = _model_names({node_id: node for node_id, node in nodes.items() if node["resource_type"] == "model"})
     readers = Counter(
         node_id
@@ -79,13 +119,19 @@ def _source(manifest: Node, catalog: Mapping[str, dict[str, str]], dialect: str,
         columns = catalog.get(node_id) or {name: kind for name, kind in documented.items() if kind}
         relation = _relation(node)
         if node_id in names:
-            model = _model(node, names[node_id], dialect, keys[node_id], columns)
+            model = _model(node, names[node_id], dialect, asserted[node_id], columns)
             known_as = (node_id, f"{node.get('package_name')}.{node['name']}", plain_name(relation))
             assets[node_id] = Asset(model, node["name"], names=known_as, readers=readers[node_id])
         else:
             # A seed and a source often describe one table. A snapshot holds history that its SQL does not show.
             twin = tables.get(plain_name(relation)) or Table(plain_name(relation))
-            tables[twin.name] = Table(twin.name, (relation,), {**twin.columns, **columns}, (*twin.keys, *keys[node_id]))
+            tables[twin.name] = Table(
+                twin.name,
+                (relation,),
+                {**twin.columns, **columns},
+                (*twin.keys, *asserted[node_id].keys),
+                facts=(*twin.facts, *asserted[node_id].facts),
+            )
     semantic = declared_metrics(manifest, assets)
     in_meta = declared_in_meta(nodes, assets)
     return Source(
@@ -115,7 +161,12 @@ def _relation(node: Node) -> str:
     return str(node.get("relation_name") or ".".join(f'"{part}"' for part in parts if part))
 
 
-def _model(node: Node, name: str, dialect: str, keys: tuple[Key, ...], columns: dict[str, str]) -> Model:
+def _selected_as(node: Node) -> str:
+    is_ephemeral = (node.get("config") or {}).get("materialized") == "ephemeral"
+    return str(node.get("alias") or node["name"]) if is_ephemeral else _relation(node)
+
+
+def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dict[str, str]) -> Model:
     materialized = (node.get("config") or {}).get("materialized")
     sql = node.get("injected_sql") or node.get("compiled_code") or node.get("compiled_sql")
     problem = None if sql else NOT_COMPILED
@@ -128,8 +179,9 @@ def _model(node: Node, name: str, dialect: str, keys: tuple[Key, ...], columns: 
         name=name,
         sql=sql,
         dialect=dialect,
-        relations=(node.get("alias") or node["name"],) if ephemeral else (_relation(node),),
-        keys=keys,
+        relations=(_selected_as(node),),
+        keys=asserted.keys,
+        facts=asserted.facts,
         columns=columns,
         ephemeral=ephemeral,
         incremental=materialized == "incremental",

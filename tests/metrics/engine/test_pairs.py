@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.metric_pairs import load_pairs
-from tests.support.rides import compare, databases
+from tests.support.rides import FACTS, compare, databases, lawful_databases
 
 PAIRS = load_pairs()
 THOROUGH = bool(os.environ.get("CUSTODIAN_THOROUGH"))
@@ -13,7 +13,7 @@ THOROUGH = bool(os.environ.get("CUSTODIAN_THOROUGH"))
 
 @pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: pair.id)
 def test_verdict_and_patterns(pair):
-    result = compare(pair.canonical, pair.candidate, pair.dialect)
+    result = compare(pair.canonical, pair.candidate, pair.dialect, **(FACTS if pair.has_facts else {}))
 
     assert (result.verdict, set(result.patterns)) == (pair.verdict, pair.patterns)
     assert bool(result.differences) == (pair.verdict == "DIVERGENT")
@@ -25,7 +25,10 @@ def test_verdict_and_patterns(pair):
 
 @pytest.mark.parametrize("pair", PAIRS[::3], ids=lambda pair: pair.id)
 def test_swapping_the_sides_keeps_the_verdict(pair):
-    assert compare(pair.candidate, pair.canonical, pair.dialect).verdict == pair.verdict
+    assert (
+        compare(pair.candidate, pair.canonical, pair.dialect, **(FACTS if pair.has_facts else {})).verdict
+        == pair.verdict
+    )
 
 
 @pytest.mark.parametrize(
@@ -33,7 +36,7 @@ def test_swapping_the_sides_keeps_the_verdict(pair):
 )
 def test_label_agrees_with_the_numbers(pair):
     diverges = pair.verdict == "DIVERGENT"
-    found = databases().differ(
+    found = (lawful_databases() if pair.has_facts else databases()).differ(
         pair.canonical, pair.candidate, pair.dialect, 200 if diverges else 40 if THOROUGH else 12
     )
 

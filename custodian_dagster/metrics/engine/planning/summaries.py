@@ -51,6 +51,20 @@ def _types(columns: Mapping[str, str]) -> dict[str, Type]:
     return {name.lower(): type_named(str(type_ or "")) for name, type_ in columns.items()}
 
 
+def _names_a_cte(table: exp.Table) -> bool:
+    """dbt models name their CTEs after other models, which must not pass for their parents."""
+    node: exp.Expr = table
+    while node.parent and not table.db:
+        clause = node.parent.args.get("with_")
+        visible = clause.expressions if clause and clause is not node else []
+        if isinstance(node.parent, exp.With):
+            visible = node.parent.expressions[: node.index]
+        if any(cte.alias.lower() == table.name.lower() for cte in visible):
+            return True
+        node = node.parent
+    return False
+
+
 def _as_keys(given: Sequence[str] | Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
     """A column, the columns of one key, or several keys."""
     if isinstance(given, str):
@@ -75,6 +89,7 @@ class Summaries:
         self._facts: dict[str, list[Fact]] = {}
         for fact in facts:
             self._facts.setdefault(parse_name(fact.relation)[-1], []).append(fact)
+        self._named_facts: dict[tuple[str, bool, int], tuple[Fact, ...]] = {}
         self._ephemeral: dict[str, list[Model]] = {}
         for model in self.models.values():
             for last in {name[-1] for name in names_of(model)} if model.ephemeral else ():
@@ -109,6 +124,12 @@ class Summaries:
 
     def facts_of(self, relation: Relation) -> tuple[Fact, ...]:
         """Each under the names by which `node` finds its relation and its parent."""
+        key = relation.name, isinstance(relation, Model), len(self._spelt)  # A parent may be a table met since.
+        if key not in self._named_facts:
+            self._named_facts[key] = self._facts_of(relation)
+        return self._named_facts[key]
+
+    def _facts_of(self, relation: Relation) -> tuple[Fact, ...]:
         names = [*names_of(relation), parse_name(relation.name)] if getattr(relation, "selectable", True) else []
         facts = [*relation.facts]
         for name in names:
@@ -183,7 +204,7 @@ class Summaries:
         for node in tree.find_all(exp.Table, exp.CTE):
             if isinstance(node, exp.CTE):
                 yield from filter(None, [self._pasted(node.alias.lower(), model)])
-            elif isinstance(node, exp.Table) and node.name:
+            elif isinstance(node, exp.Table) and node.name and not _names_a_cte(node):
                 yield from (each for each in self.directory.find(relation_name(node), model) if isinstance(each, Model))
 
     def _plan(self, reading: _Reading) -> Summary:
