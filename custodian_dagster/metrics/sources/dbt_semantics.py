@@ -140,7 +140,7 @@ class Formulas:
             entity_path = _QUOTED.findall("".join(_ENTITY_PATH.findall(call[1])))
             name, *options = _QUOTED.findall(_ENTITY_PATH.sub("", call[1]) + (call[2] or "")) or [""]
             path = [*entity_path, *name.split("__")]
-            if len(path) > 1 and path[-1] in _GRAINS and not self._is_dimension(path[-1]):
+            if len(path) > 1 and path[-1] in _GRAINS:
                 options.append(path.pop())
             if len(options) > 1 or "date_part" in call[1] or not all(each.lower() in _GRAINS for each in options):
                 raise NotComparable("its filter uses a template that only MetricFlow can render")
@@ -152,9 +152,6 @@ class Formulas:
         if "{{" in sql:
             raise NotComparable("its filter uses a template that only MetricFlow can render")
         return sql
-
-    def _is_dimension(self, name: str) -> bool:
-        return any(name in _fields(model) for model in self._semantic_models)
 
     def _field(self, model: Node, path: list[str], joins: dict[str, None]) -> str | None:
         """A dimension or entity of the model, or of one that its entities lead to. MetricFlow joins those LEFT."""

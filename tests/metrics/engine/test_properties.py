@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 from tests.support.metric_generator import mutate, random_recipe, write
-from tests.support.rides import compare, databases
+from tests.support.rides import FACTS, compare, databases, lawful_databases
 
 CASES = 400 if os.environ.get("CUSTODIAN_THOROUGH") else 30
 
@@ -43,3 +43,18 @@ def test_verdicts_on_mutations_agree_with_the_numbers():
     assert shown >= 0.8 * verdicts["DIVERGENT"] > 0
     assert verdicts["CONFORMING"] > 0
     assert verdicts["UNKNOWN"] <= 0.2 * CASES
+
+
+def test_what_conforms_only_by_facts_agrees_wherever_they_hold():
+    proven = 0
+    for seed in range(1, 2 * CASES, 2):
+        chance = random.Random(seed)
+        recipe = random_recipe(chance)
+        one, other = write(chance, recipe), write(chance, mutate(chance, recipe, chance.choice(["filter", "join"])))
+
+        result = compare(one, other, **FACTS)
+
+        if result.verdict == "CONFORMING" and any(fact.kind != "unique" for fact in result.facts):
+            proven += 1
+            assert lawful_databases().differ(one, other, "duckdb", 12) is None, (seed, one, other)
+    assert proven > 0
