@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from custodian_dagster.metrics.engine.algebra.solver import tests_in
 from custodian_dagster.metrics.engine.algebra.terms import Term, at_most
 from custodian_dagster.metrics.engine.deciding.cells import Cell, cell_of
 from custodian_dagster.metrics.engine.explaining.portraits import tables_in
@@ -89,5 +88,5 @@ class _Reading:
             parents = tables_in(*own).keys()
             if parents and parents.isdisjoint(self.tables):
                 return False
-        tests = [test for term in own for test in tests_in(term)]
-        return not tests or not self._cells.isdisjoint(_cells(*tests))
+        # A fact that every row breaks, as on a column of NULLs, would have the table empty and prove anything.
+        return not self._cells.isdisjoint(_cells(*own))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from custodian_dagster.metrics.engine.comparing import Comparer
+from custodian_dagster.metrics.engine.comparing import Comparer, Refs
 from custodian_dagster.metrics.engine.grounds import Pair
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table
 from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Openness
@@ -37,6 +37,7 @@ class Project:
         self._summaries = Summaries(models, tables, keys or {}, limits or Limits(), facts)
         self._comparer, self._trust_references = Comparer(self._summaries), trust_references
         self._lineage = self._comparer.lineage
+        self._decided: dict[Refs, tuple[Pair, Comparison]] = {}
         self._past_limits = Counter[tuple[str, str]]()
 
     def problem(self, model: str) -> Unknown | None:
@@ -105,12 +106,16 @@ class Project:
         if patience is not None and self._past_limits[models] >= patience:
             reason = f"Not tried, since other columns of {models[0]} and {models[1]} were too involved to compare."
             return Comparison(Verdict.UNKNOWN, unknowns=(Unknown(reason, "Declare the metric.", models[1]),))
+        if name_facts and refs in self._decided:
+            pair, known = self._decided[refs]
+            return replace(known, facts=pair.grounds(known))
         failures = self._past_limits.pop(models, 0)
         pair = Pair(self._comparer, refs)
         result = pair.decide(trust_references=self._trust_references)
         if isinstance(result, Unknown):
             self._past_limits[models] = failures + 1
             return Comparison(Verdict.UNKNOWN, unknowns=(result,))
+        self._decided[refs] = pair, result
         return replace(result, facts=pair.grounds(result)) if name_facts else result
 
     def _missing(self, ref: ColumnRef) -> Unknown | None:

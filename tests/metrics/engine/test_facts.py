@@ -63,6 +63,11 @@ def test_a_fact_does_not_excuse_the_filter_that_makes_it_true():
     assert compare(*counts, models=models, not_null={"priced": ["fare"]}).verdict == "DIVERGENT"
 
 
+def test_a_fact_that_no_row_could_keep_proves_nothing():
+    models = {"every": "select fare, kind from trips union all select fare, null from old_trips"}
+    assert compare(FARES, "select sum(fare) m from every", models=models, not_null={"every": ["kind"]}).patterns
+
+
 def test_a_reference_to_a_filtered_model_holds_for_that_filter():
     models = {"public_riders": "select * from riders where not is_staff"}
     facts = {"references": {"trips.rider_id": "public_riders.rider_id"}, "not_null": {"trips": ["rider_id"]}}
