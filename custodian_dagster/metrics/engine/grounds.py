@@ -39,6 +39,11 @@ class Pair:
         tables = {table for model in models for table in self._summaries.of(model).tables}
         return list(filter(None, map(self._summaries.relation, [*sorted(tables), *sorted(models)])))
 
+    @property
+    def uses_facts(self) -> bool:
+        """Once decided: whether any fact but a key could bear on it."""
+        return bool(self._facts)
+
     def decide(self, *, trust_references: bool) -> Comparison | Unknown:
         result = self._comparer.compare(self._refs, self._facts)
         self._facts = [fact for fact in self._facts if fact in self._comparer.consulted]

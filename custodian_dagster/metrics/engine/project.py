@@ -118,6 +118,10 @@ class Project:
         self._decided[refs] = pair, result
         return replace(result, facts=pair.grounds(result)) if name_facts else result
 
+    def uses_facts(self, canonical: ColumnRef, candidate: ColumnRef) -> bool:
+        """Whether any fact but a key came into play when the two were compared."""
+        return (canonical, candidate) in self._decided and self._decided[canonical, candidate][0].uses_facts
+
     def _missing(self, ref: ColumnRef) -> Unknown | None:
         if ref.model not in self._summaries.models:
             return Unknown(f"There is no model named {ref.model}.", "Check the model's name.", ref.model)

@@ -97,10 +97,10 @@ class _Series:
     """The generated series and unnested lists of a pair."""
 
     def __init__(self, ours: Metric, theirs: Metric, blocking: list[Blocker]) -> None:
-        self._metrics, self._is_blocked = (ours, theirs), bool(blocking)
+        self._parts, self._is_blocked = list(parts_of(ours.term, theirs.term)), bool(blocking)
         self._sides = [
             {name: table for name, table in tables_in(each.term).items() if table.generated or table.unnested}
-            for each in self._metrics
+            for each in (ours, theirs)
         ]
         self._tables = self._sides[0] | self._sides[1]
         own = [[table for name, table in one.items() if name not in other] for one, other in permutations(self._sides)]
@@ -119,9 +119,9 @@ class _Series:
                 return next(iter(named), None)
         else:
             # A series may stand for a list of values, or a range, that the other side tests for.
-            named = [table for table in self._unshared if table in named or columns & self._linked(table)] or named
-            if any(table in self._unshared for table in named):
-                return named[0]
+            for table in self._unshared:
+                if table.name in (dict(columns) or finding.tables) or columns & self._linked(table):
+                    return table
         reads_only_series = columns and all(
             name in self._tables and self._tables[name].generated for name, _ in columns
         )
@@ -131,21 +131,26 @@ class _Series:
         """A stored list may have any length, unless a function on the other side measures it."""
         return self._leaves_rows_out(table) if table.generated else table.unnested == "stored" and not self._is_blocked
 
-    def _tests(self) -> list[Term]:
-        painter = Painter()
-        parts = (part for each in self._metrics for part in parts_of(each.term) if part.op == "in")
-        return [test for part in parts for test in walk(painter.plain(part)) if test.op == "in"]
+    def _links(self, table: Stored) -> list[Term]:
+        """The values that are equated with a column of the series."""
+        links = []
+        for sub in (part for part in self._parts if part.op == "sub"):
+            for sides in (equated(test) for branch in sub.data.branches for test in branch.rows.tests):
+                for own, other in permutations(sides, 2):
+                    if table.name in dict(_cells(own)):
+                        links.append(sub.args[int(other.data[0][1:])] if other.op == "param" else other)
+        return links
 
     def _linked(self, table: Stored) -> set[Column]:
-        """The columns that are equated with the series', directly or as the argument of a nested query."""
-        links = [test for test in self._tests() if equated(test) or test.args[0].op == "opaque"]
-        named = [test for test in links if table.name in test.atoms or table.name in repr(test.args[0].data)]
-        return {cell for cell in columns_of(*named) if cell[0] not in self._tables}
+        return {cell for cell in _cells(*self._links(table)) if cell[0] not in self._tables}
 
     def _leaves_rows_out(self, table: Stored) -> bool:
         """A series ends somewhere, so it misses some value of a column that nothing bounds."""
         linked = self._linked(table)
-        bounds = [test for test in self._tests() if test.data.points and not equated(test)]
-        return bool(linked) and not any(
-            cell_of(test.args[0]) in linked and not test.data.inside[0] and not test.data.inside[-1] for test in bounds
-        )
+        tests = (part for part in self._parts if part.op == "in" and cell_of(part.args[0]) in linked)
+        is_bounded = any(test.data.points and not test.data.inside[0] and not test.data.inside[-1] for test in tests)
+        return bool(self._links(table)) and not is_bounded
+
+
+def _cells(*terms: Term) -> set[Column]:
+    return set(filter(None, map(cell_of, walk(*terms))))
