@@ -46,6 +46,8 @@ def evidence(rows: Sequence[MetricRow], *, heading: str = "##", with_real_gap: b
     doubtful = [row for row in rows if row.verdict is not Verdict.CONFORMING and not row.copy_of]
     doubtful.sort(key=lambda row: (not row.conflicts, row.only_minor))
     parts = [members_table(rows)]
+    cleared = [row for row in rows if row.verdict is Verdict.CONFORMING and row.facts and not row.copy_of]
+    parts += [markdown_text(f"{row.place} conforms. {row.grounds}") for row in cleared[:_MOST_EXPLAINED]]
     for row in doubtful[:_MOST_EXPLAINED]:
         parts += [f"{heading} {markdown_text(row.place)}: {markdown_text(row.standing)}", *_reasons(row, with_real_gap)]
     if len(doubtful) > _MOST_EXPLAINED:
@@ -64,6 +66,8 @@ def _reasons(row: MetricRow, with_real_gap: bool) -> Iterator[str]:
         yield f"And {counted(len(row.differences) - _MOST_DIFFERENCES, 'more difference')}."
     for unknown in row.unknowns[:_MOST_DIFFERENCES]:
         yield f"**Undecided**: {markdown_text(unknown.reason)} **To settle it**: {markdown_text(unknown.settled_by)}"
+    if row.facts:
+        yield markdown_text(row.grounds)
     if row.counterexample:
         yield from _counterexample(row.counterexample)
     if row.real_gap and with_real_gap:

@@ -94,6 +94,10 @@ class MetricRow:
         return bool(self.differences) and all(difference.minor for difference in self.differences)
 
     @property
+    def grounds(self) -> str:
+        return f"Given that {'; '.join(map(str, self.facts))}." if self.facts else ""
+
+    @property
     def standing(self) -> str:
         if self.canonical and self.verdict is Verdict.CONFORMING:
             return "canonical" if self.declared else "proposed canonical"

@@ -13,7 +13,7 @@ from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.metrics.discovery.declared import Unresolved
 from custodian_dagster.metrics.discovery.members import Member, Metric
-from custodian_dagster.metrics.engine import ColumnRef, Unknown, Verdict
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Unknown, Verdict
 from custodian_dagster.metrics.reconcile import reconcile
 from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
@@ -120,10 +120,15 @@ class Audit:
             differences=comparison.differences,
             unknowns=comparison.unknowns,
             acceptance=acceptance,
-            facts=comparison.facts
-            if comparison.verdict is Verdict.UNKNOWN
-            else self.library.facts(metric.canonical, origin),
+            facts=self._facts(metric, origin, comparison),
         )
+
+    def _facts(self, metric: Metric, ref: ColumnRef, comparison: Comparison) -> tuple[Fact, ...]:
+        """Finding them takes several comparisons, which a discovered metric gets only where a fact cleared it."""
+        is_cleared = comparison.verdict is Verdict.CONFORMING and self.library.project.uses_facts(metric.canonical, ref)
+        if comparison.verdict is Verdict.UNKNOWN or not (metric.declaration or is_cleared):
+            return comparison.facts
+        return self.library.facts(metric.canonical, ref)
 
     def _prove(self, tables: list[tuple[Metric, list[MetricRow]]]) -> None:
         """Adds a counterexample, and on request the real gap, to the conflicts that people will read first."""

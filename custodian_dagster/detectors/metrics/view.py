@@ -20,7 +20,7 @@ from custodian_dagster.render.tables import Cell, Table, Tone, badge, number, ta
 _MOST_IN_REPORT, _MOST_IN_DAGSTER, _MOST_IN_TERMINAL, _MOST_DIFFERENCES = 30, 15, 10, 8
 _JSON_KEYS = (
     *("metric", "declared", "asset", "column", "urn", "canonical", "verdict", "patterns", "model", "urns", "found_by"),
-    *("copy_of", "differences", "unknowns", "counterexample", "real_gap", "accepted", "acceptance"),
+    *("copy_of", "differences", "unknowns", "counterexample", "real_gap", "accepted", "acceptance", "facts"),
 )
 _FIELDS = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
 _TONES = {"divergent": Tone.WARNING, "unknown": Tone.UNKNOWN, "accepted": Tone.PLAIN, "conforming": Tone.GOOD}
@@ -67,7 +67,7 @@ def main_reason(row: MetricRow, limit: int = 1) -> str:
     if row.verdict is Verdict.UNKNOWN:
         return f"{row.unknowns[0].reason} {row.unknowns[0].settled_by}" if row.unknowns else ""
     if not row.differences:
-        return ""
+        return row.grounds
     shown = " ".join(difference.summary for difference in row.differences[:limit])
     return f"{shown.rstrip('.')} (and {len(row.differences) - limit} more)." if len(row.differences) > limit else shown
 
@@ -173,6 +173,8 @@ def _evidence(row: MetricRow) -> Iterator[Block]:
     if len(row.differences) > _MOST_DIFFERENCES:
         yield Text(f"And {counted(len(row.differences) - _MOST_DIFFERENCES, 'more difference')}.", quiet=True)
     yield from (Text(f"{each.reason} {each.settled_by}", "Undecided") for each in row.unknowns[:_MOST_DIFFERENCES])
+    if row.facts:
+        yield Text(row.grounds, quiet=True)
     if row.real_gap:
         yield Text(row.real_gap.sentence, "" if row.real_gap.why_not else "Real gap")
     if (search := row.counterexample) and search.found:

@@ -113,8 +113,10 @@ class _Series:
         columns = finding.columns(0) | finding.columns(1)
         named = [self._tables[name] for name in sorted({*finding.tables, *dict(columns)} & self._tables.keys())]
         if finding.kind is not Kind.PREDICATE:
-            if self._unsure:
-                return self._unsure[0]
+            # A series that is joined on its values can lose rows, and change no value.
+            is_of_values = finding.kind in (Kind.FUNCTION, Kind.ARGUMENT) and not named
+            if unsure := [table for table in self._unsure if not (is_of_values and self._linked(table))]:
+                return unsure[0]
             if finding.kind is Kind.SOURCE:
                 return next(iter(named), None)
         else:
@@ -153,4 +155,10 @@ class _Series:
 
 
 def _cells(*terms: Term) -> set[Column]:
-    return set(filter(None, map(cell_of, walk(*terms))))
+    """The columns that a value is made of. The test of a CASE only chooses among them."""
+    cells, stack = set(), list(terms)
+    while stack:
+        term = stack.pop()
+        cells.update(filter(None, [cell_of(term)]))
+        stack += term.args[term.op == "if" :]
+    return cells
