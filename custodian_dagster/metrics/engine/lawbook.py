@@ -52,7 +52,9 @@ class Lawbook:
         try:
             with at_most(self._limits.rewritings // 10):
                 plan = breaches(fact, node, self._summaries.node(fact.parent), site, as_text=as_text)
-                return plan and Law(fact, tuple(tracer.solve([tracer.start(plan, site)[0]], "exists")), site)
+                if plan is None:
+                    return None
+                return Law(fact, tuple(tracer.solve([tracer.start(plan, site)[0]], "exists")), site)
         except (TooComplex, RecursionError):
             return None
 

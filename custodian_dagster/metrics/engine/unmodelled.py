@@ -85,7 +85,8 @@ def _guessed(finding: Finding, terms: list[Term], tested: set[Term], one_sided: 
 
 
 def _outside_functions(terms: list[Term]) -> set[Column]:
-    columns, stack = set(), list(terms)
+    columns: set[Column] = set()
+    stack = list(terms)
     while stack:
         term = stack.pop()
         columns.update(filter(None, [cell_of(term)]))
@@ -156,7 +157,8 @@ class _Series:
 
 def _cells(*terms: Term) -> set[Column]:
     """The columns that a value is made of. The test of a CASE only chooses among them."""
-    cells, stack = set(), list(terms)
+    cells: set[Column] = set()
+    stack = list(terms)
     while stack:
         term = stack.pop()
         cells.update(filter(None, [cell_of(term)]))

@@ -120,7 +120,7 @@ class Summaries:
         if name in self.models:
             return self.of(name).node
         table = self._tables.get(name) or self.listed.get(name)
-        return table and self._table(table)
+        return self._table(table) if table else None
 
     def facts_of(self, relation: Relation) -> tuple[Fact, ...]:
         """Each under the names by which `node` finds its relation and its parent."""
