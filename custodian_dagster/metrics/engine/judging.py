@@ -59,23 +59,16 @@ class Judge:
         findings, blocking = explain(ours, theirs), blockers(ours, theirs)
         found = sort_out(standing(findings, blocking), blocking, ours, theirs)
         unknowns = list(dict.fromkeys([*(each.unknown for each in blocking), *found.unknowns]))
-        may_hide_more = not all(each.is_builtin for each in blocking)
-        # A lesser difference must not vouch for a larger one that rests on a guess.
-        attempts = [([*found.firm, *found.by_function], any(not each.minor for each in found.firm))]
-        if not attempts[0][1]:
-            attempts = [*attempts[: bool(found.by_function)], (found.firm, True)]
-        for proven, may_guess in attempts:
-            is_minor = all(each.minor for each in proven)
-            if not proven or (is_minor and (may_hide_more or (len(proven) < len(findings) and found.unknowns))):
+        may_hide_more = bool(found.unknowns) or not all(each.is_builtin for each in blocking)
+        for proven, may_guess in found.claims():
+            if may_hide_more and all(each.minor for each in proven):
                 continue
-            search = self._search(ours, theirs, unsure=found.functions)
-            if search.run(self.limits.trials, may_guess=may_guess) is not None or (
-                search.reads_clock
-                and self._search(ours, theirs, ANOTHER_DAY, found.functions).run(
-                    self.limits.trials, may_guess=may_guess
-                )
-                is not None
-            ):
+            search = self._search(ours, theirs, TODAY, found.functions)
+            rows = search.run(self.limits.trials, may_guess=may_guess)
+            if rows is None and search.reads_clock:
+                later = self._search(ours, theirs, ANOTHER_DAY, found.functions)
+                rows = later.run(self.limits.trials, may_guess=may_guess)
+            if rows is not None:
                 differences = [each.difference() for each in sorted(proven, key=Finding.importance)]
                 open_steps = [each.unknown for each in blocking if not each.is_builtin]
                 return _divergent(

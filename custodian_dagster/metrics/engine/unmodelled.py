@@ -5,6 +5,7 @@ known, but a real one has a meaning, and rows found by ignoring it show nothing.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import permutations
 
@@ -31,6 +32,17 @@ class Sorted:
     functions: set[str] = field(default_factory=set)
     """The functions whose values would be guesses."""
     unknowns: list[Unknown] = field(default_factory=list)
+
+    def claims(self) -> Iterator[tuple[list[Finding], bool]]:
+        """The findings that differing rows would bear out, most first, and whether a guess may help to find the rows.
+
+        A lesser difference must not vouch for a larger one that rests on a guess.
+        """
+        is_firm = not all(each.minor for each in self.firm)
+        if is_firm or self.by_function:
+            yield [*self.firm, *self.by_function], is_firm
+        if self.firm and not is_firm:
+            yield self.firm, True
 
 
 def sort_out(findings: list[Finding], blocking: list[Blocker], ours: Metric, theirs: Metric) -> Sorted:
