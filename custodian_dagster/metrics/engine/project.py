@@ -7,7 +7,7 @@ from dataclasses import replace
 from custodian_dagster.metrics.engine.comparing import Comparer, Refs
 from custodian_dagster.metrics.engine.grounds import Pair
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table
-from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Openness
+from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Export, Openness
 from custodian_dagster.metrics.engine.planning.relations import parse_name
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED
 from custodian_dagster.metrics.engine.planning.summaries import Keys, Summaries
@@ -43,6 +43,9 @@ class Project:
     def problem(self, model: str) -> Unknown | None:
         """Why the model could not be read."""
         return self._summaries.of(model).problem
+
+    def plan(self, model: str) -> Export:
+        return self._summaries.of(model).node
 
     def parents(self, model: str) -> tuple[str, ...]:
         return self._summaries.of(model).parents

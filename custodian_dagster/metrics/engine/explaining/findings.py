@@ -1,5 +1,6 @@
 """A difference while it is being put together, and its wording."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -12,6 +13,12 @@ from custodian_dagster.metrics.engine.results import Difference, Pattern
 from custodian_dagster.metrics.engine.tracing.lineage import copied
 
 SIDES = ("canonical", "candidate")
+_SIDE = re.compile(rf"\b([Tt]he) ({'|'.join(SIDES)})\b")
+
+
+def with_sides(summary: str, canonical: str, candidate: str) -> str:
+    """The summary with other words for its two sides. A name from the SQL never follows "the", so none is touched."""
+    return _SIDE.sub(lambda found: f"{found[1]} {candidate if found[2] == SIDES[1] else canonical}", summary)
 
 
 class Kind(Enum):

@@ -48,6 +48,9 @@ class Directory:
                 if each is not within or within.incremental or len(known) >= len(name) > 1
             ]
             matches = [match for match in matches if match[1].realm == within.realm] or matches
+            own = [each for each in matches if isinstance(each[1], Model) and each[1].edition == within.edition]
+            twins = {known for known, _ in own}
+            matches = [each for each in matches if each in own or each[0] not in twins or isinstance(each[1], Table)]
         schema = parse_name(within.default_schema) if within and within.default_schema else ()
         completed = (*schema[: max(0, len(schema) + 1 - len(name))], *name)
         for closer in (

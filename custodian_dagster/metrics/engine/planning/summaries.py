@@ -198,6 +198,7 @@ class Summaries:
 
     def _pasted(self, name: str, model: Model) -> Model | None:
         found = [each for each in self._ephemeral.get(name, []) if each is not model and each.realm == model.realm]
+        found = [each for each in found if each.edition == model.edition] or found
         return found[0] if len(found) == 1 else None
 
     def _parents(self, model: Model, tree: exp.Expr) -> Iterator[Model]:
