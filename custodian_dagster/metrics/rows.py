@@ -76,6 +76,13 @@ class MetricRow:
     acceptance: Acceptance | None = None
     facts: tuple[Fact, ...] = ()
     """What the verdict rests on."""
+    filters: tuple[Fragment, ...] = ()
+    """For a canonical column, the conditions that choose its rows."""
+    shows: tuple[int, ...] = ()
+    """The positions in `differences` of those that are at work in the counterexample's rows."""
+    likelihood: float = 0.0
+    is_variant: bool = False
+    """In a discovered metric: the names of the two models account for every difference."""
 
     @property
     def place(self) -> str:

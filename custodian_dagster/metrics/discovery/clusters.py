@@ -2,20 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from custodian_dagster.metrics.discovery.families import Families, Family
-from custodian_dagster.metrics.discovery.members import (
-    Folds,
-    Link,
-    Member,
-    Metric,
-    agrees,
+from custodian_dagster.metrics.discovery.members import Folds, Link, Member, Metric, agrees, judge_members
+from custodian_dagster.metrics.discovery.names import read_name
+from custodian_dagster.metrics.discovery.rivalry import (
+    are_parallel_feeds,
     is_renamed_rival,
-    judge_members,
+    is_worked_out_from,
     model_name_explains,
+    says_distinct,
 )
-from custodian_dagster.metrics.discovery.names import read_name, words
 from custodian_dagster.metrics.engine import ColumnRef, Pattern, Verdict
 from custodian_dagster.metrics.sources.library import Library
 
@@ -25,7 +24,7 @@ _MOST_REPRESENTATIVES = 12
 _PATIENCE = 2
 
 
-@dataclass
+@dataclass(eq=False)
 class _Cluster:
     representative: Family
     links: dict[Family, Link] = field(default_factory=dict)
@@ -78,27 +77,57 @@ class _Clustering:
                     by_name[key][family] = None
         # A definition that is renamed on its way has several names, and the fullest is the one to trust.
         for key in sorted(by_name, key=lambda key: (-len(key), sorted(key))):
-            self._gather(by_name[key], Link.NAME, lambda one, other, key=key: _one_name(one, other, key))  # type: ignore[misc]
-        for group in self._families.by_lineage.values():
+            unplaced = [family for family in by_name[key] if self._leads(family)]
+            self._gather(unplaced, Link.NAME, partial(self._one_name, key))
+        # Each name has made a cluster of its own. Those that measure the same thing are now one.
+        for group in self._families.by_subject.values():
             self._gather([family for family in group if family in self._free], Link.LINEAGE, self._one_lineage)
         return [cluster for family, cluster in self._placed.items() if cluster.representative is family]
 
+    def _leads(self, family: Family) -> bool:
+        return family not in self._placed or self._placed[family].representative is family
+
     def _gather(self, group: Collection[Family], link: Link, belongs: Callable[[Family, Family], bool]) -> None:
+        """A cluster takes part through its first member in the group, and joins another as a whole."""
         if len(group) < 2:
             return
-        clusters = [cluster for f in group if (cluster := self._placed.get(f)) and cluster.representative is f]
-        for family in sorted((family for family in group if family not in self._placed), key=self._standing):
-            for cluster in clusters[:_MOST_REPRESENTATIVES]:
+        clusters = {family: self._placed.get(family) or _Cluster(family) for family in group}
+        ranked = sorted(
+            group, key=lambda family: (self._standing(clusters[family].representative), self._standing(family))
+        )
+        speakers: dict[_Cluster, Family] = {}
+        for family in ranked:
+            speakers.setdefault(clusters[family], family)
+        hosts: list[_Cluster] = []
+        for cluster, family in speakers.items():
+            cluster.add(family, cluster.links.get(family, link))
+            for host in hosts[:_MOST_REPRESENTATIVES]:
                 # Columns that meet in one model are there to be different.
-                first = cluster.representative
-                apart = cluster.models.isdisjoint(family.models) and not self._refines(first, family)
-                if apart and not _are_parallel_feeds(self._library, first, family) and belongs(first, family):
-                    cluster.add(family, link)
-                    self._placed[cluster.representative] = self._placed[family] = cluster
+                if host.models.isdisjoint(cluster.models) and self._are_rivals(speakers[host], family, belongs):
+                    for member, own in cluster.links.items():
+                        host.add(member, link if member is cluster.representative else own)
+                    self._placed |= dict.fromkeys(host.links, host)
                     break
             else:
-                clusters.append(_Cluster(family))
-                clusters[-1].add(family, link)
+                hosts.append(cluster)
+
+    def _are_rivals(self, one: Family, other: Family, belongs: Callable[[Family, Family], bool]) -> bool:
+        if self._refines(one, other) or are_parallel_feeds(self._library, one, other):
+            return False
+        return belongs(one, other) and not is_worked_out_from(self._library, one, other)
+
+    def _one_name(self, key: frozenset[str], one: Family, other: Family) -> bool:
+        ours, theirs = ({ref.column for ref in f.columns if read_name(ref.column).key == key} for f in (one, other))
+        counts = [f.counts or any(read_name(c).counts for c in names) for f, names in ((one, ours), (other, theirs))]
+        if (ours.isdisjoint(theirs) and counts[0] != counts[1]) or says_distinct(one.root, other.root):
+            return False
+        if bool(one.tables) != bool(other.tables) and not all(counts):
+            return False  # A staging model has filled in a missing column with NULL.
+        subjects = [self._families.subject(family.root) for family in (one, other)]
+        if one.root.base_columns & other.root.base_columns or (subjects[0] == subjects[1] and subjects[0].entity):
+            return True
+        name = read_name(min(ours))
+        return name.stands_alone or (bool(name.specific) and bool(one.tables & other.tables))
 
     def _refines(self, representative: Family, other: Family) -> bool:
         """A running total that is gap-filled in a later model is one definition in two steps."""
@@ -142,39 +171,23 @@ def _builds_on(library: Library, later: Family, earlier: Family) -> bool:
     return same_columns and earlier.root.ref.model in library.ancestors(later.root.ref.model)
 
 
-def _are_parallel_feeds(library: Library, one: Family, other: Family) -> bool:
-    """As `clicks_eu` on `eu.clicks` is to `clicks_us` on `us.clicks`: one recipe on tables that each is named for."""
-    columns = [{column for _, column in family.root.base_columns} for family in (one, other)]
-    if not one.tables.isdisjoint(other.tables) or columns[0] != columns[1]:
-        return False
-    models = [set(words(library.assets[family.root.ref.model].label)) for family in (one, other)]
-    tables = [set(words(" ".join(family.tables))) for family in (one, other)]
-    return all((models[side] - models[1 - side]) & (tables[side] - tables[1 - side]) for side in (0, 1))
-
-
-def _one_name(one: Family, other: Family, key: frozenset[str]) -> bool:
-    ours, theirs = ({ref.column for ref in f.columns if read_name(ref.column).key == key} for f in (one, other))
-    counts = [f.counts or any(read_name(c).counts for c in names) for f, names in ((one, ours), (other, theirs))]
-    if ours.isdisjoint(theirs) and counts[0] != counts[1]:
-        return False
-    name = read_name(min(ours))
-    if one.root.base_columns & other.root.base_columns:
-        return True
-    return name.stands_alone or (bool(name.specific) and bool(one.tables & other.tables))
-
-
 def _judged(
     library: Library, families: Families, cluster: _Cluster, folds: Folds
 ) -> tuple[float, str, tuple[Member, ...]]:
     links = {ref: link for family, link in cluster.links.items() for ref in family.columns}
     members = judge_members(library, families, cluster.representative.root.ref, links, folds)
-    by_ref = {member.ref: member for member in members}
-    score = max(
-        _likelihood(library, cluster.representative, family, by_ref[family.root.ref])
-        for family in cluster.links
-        if family is not cluster.representative
+    rated = tuple(_rated(library, cluster.representative, families.of[member.ref], member) for member in members)
+    roots = {family.root.ref for family in cluster.links if family is not cluster.representative}
+    return max(member.likelihood for member in rated if member.ref in roots), _commonest_name(library, links), rated
+
+
+def _rated(library: Library, canonical: Family, rival: Family, member: Member) -> Member:
+    telling = [difference for difference in member.comparison.differences if not difference.minor]
+    facts = replace(rival.root, ref=member.ref)
+    is_variant = bool(telling) and all(model_name_explains(library, canonical.root, facts, each) for each in telling)
+    return replace(
+        member, likelihood=_likelihood(library, canonical, rival, member) - 3.0 * is_variant, is_variant=is_variant
     )
-    return score, _commonest_name(library, links), members
 
 
 def _likelihood(library: Library, canonical: Family, rival: Family, member: Member) -> float:
@@ -194,10 +207,12 @@ def _likelihood(library: Library, canonical: Family, rival: Family, member: Memb
         score += 2
     score += 1.0 * any(read_name(column).stands_alone for column in ours)
     score += 2 if canonical.root.base_columns & rival.root.base_columns else bool(canonical.tables & rival.tables)
-    score -= 2.0 * model_name_explains(library, member, canonical.root.ref)
+    telling = [difference for difference in comparison.differences if not difference.minor]
+    # Most warehouses hold no such rows, whether or not a test says so.
+    score -= 2.0 * (bool(telling) and all(difference.needs_orphans for difference in telling))
     score -= 3.0 * _builds_on(library, rival, canonical) + 1.0 * rival.root.windowed
     score -= 0.5 * (Pattern.SOURCE_TABLE in comparison.patterns)
-    return score - 0.2 * min(sum(not difference.minor for difference in comparison.differences), 5)
+    return score - 0.2 * min(len(telling), 5)
 
 
 def _commonest_name(library: Library, columns: Iterable[ColumnRef]) -> str:

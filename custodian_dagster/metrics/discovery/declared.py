@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from custodian_dagster.metrics.discovery.families import Families, counts_rows, lineage_of
-from custodian_dagster.metrics.discovery.members import Link, Member, Metric, agrees, is_renamed_rival, judge_members
+from custodian_dagster.metrics.discovery.families import Families
+from custodian_dagster.metrics.discovery.members import Link, Member, Metric, agrees, judge_members
 from custodian_dagster.metrics.discovery.names import read_name
+from custodian_dagster.metrics.discovery.rivalry import is_renamed_rival
+from custodian_dagster.metrics.discovery.subjects import counts_rows
 from custodian_dagster.metrics.engine import ColumnRef, Verdict
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.metrics.sources.library import Library
@@ -113,9 +115,9 @@ class _Search:
         if self._facts is None:
             return
         taken = {ref.model for ref in self.links}
-        for family in self._families.by_lineage.get(lineage_of(self._facts), ()):
+        for family in self._families.by_subject.get(self._families.subject(self._facts), ()):
             if family.models.isdisjoint(taken) and (
-                is_renamed_rival(self._library, self._families, self._canonical, family)
+                is_renamed_rival(self._library, self._families, self._canonical, family, surely=True)
                 or agrees(self._library.compare(self._canonical, family.root.ref))
             ):
                 self._add(family.root.ref, Link.LINEAGE, claimed)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from custodian_dagster.metrics.discovery.names import could_be_a_measure
+from custodian_dagster.metrics.discovery.subjects import Subject, Subjects, counts_rows
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
 from custodian_dagster.metrics.sources.library import Library
 
-_COUNTS = {"count", "count_distinct"}
-_MEASURING = {*_COUNTS, "sum", "avg", "median"}
+_MEASURING = {"count", "count_distinct", "sum", "avg", "median"}
 
 Lineage = tuple[frozenset[tuple[str, str]], tuple[str, ...]]
 
@@ -35,11 +35,6 @@ class Family:
         return counts_rows(self.root)
 
 
-def counts_rows(facts: ColumnFacts) -> bool:
-    """A sum of counts is still a count."""
-    return not _COUNTS.isdisjoint(facts.aggregates) and set(facts.aggregates) <= {*_COUNTS, "sum"}
-
-
 def lineage_of(facts: ColumnFacts) -> Lineage:
     """Equal for the same aggregate of the same table columns. A row-level amount stands for its sum."""
     return facts.base_columns, facts.aggregates or ("sum",)
@@ -58,10 +53,11 @@ class Families:
             if facts.is_measure:
                 self._adopt(ref)
         self.measures = [family for family in dict.fromkeys(self.of.values()) if _is_a_metric(family)]
-        self.by_lineage: dict[Lineage, list[Family]] = defaultdict(list)
+        self.subject = Subjects(table for facts in self.facts.values() for table, _ in facts.base_columns).of
+        self.by_subject: dict[Subject, list[Family]] = defaultdict(list)
         for family in self.measures:
             if family.root.base_columns and not family.root.windowed:
-                self.by_lineage[lineage_of(family.root)].append(family)
+                self.by_subject[self.subject(family.root)].append(family)
         self._cuts = Counter((family.root.ref.model, lineage_of(family.root)) for family in self.measures)
 
     def origin(self, ref: ColumnRef) -> ColumnRef | None:

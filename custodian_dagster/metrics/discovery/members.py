@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from custodian_dagster.metrics.discovery.families import Families, Family
-from custodian_dagster.metrics.discovery.names import marks_a_variant, mentioned, read_name, words
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Pattern, Verdict
+from custodian_dagster.metrics.discovery.families import Families
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.metrics.sources.library import Library
 
@@ -29,6 +28,10 @@ class Member:
     comparison: Comparison
     copy_of: ColumnRef | None = None
     """The member whose number it only carries on, and whose verdict it shares."""
+    likelihood: float = 0.0
+    """In a discovered metric, how likely a reader is to take it for the canonical number, and be wrong."""
+    is_variant: bool = False
+    """The name of its model, or of the canonical one's, accounts for every difference."""
 
 
 Folds = Callable[[Member, ColumnRef], bool]
@@ -66,39 +69,3 @@ def judge_members(
 
 def agrees(comparison: Comparison) -> bool:
     return comparison.verdict is Verdict.CONFORMING or (comparison.only_minor and not comparison.unknowns)
-
-
-def is_renamed_rival(library: Library, families: Families, canonical: ColumnRef, other: Family) -> bool:
-    """Whether the same aggregate of the same table columns claims to be the same metric, whatever it is called.
-
-    Lineage alone joins sales to refunds, so the names must not account for the difference.
-    """
-    ours, theirs = read_name(canonical.column), read_name(other.root.ref.column)
-    if not (ours.specific and theirs.specific) or marks_a_variant((ours.stem ^ theirs.stem) | (ours.stem & {"per"})):
-        return False
-    own = families.of.get(canonical)
-    crowded = families.is_one_cut_of_several(other) or (own is not None and families.is_one_cut_of_several(own))
-    nested = ours.specific <= theirs.specific or theirs.specific <= ours.specific
-    # Any two counts of a table share their lineage, and among several cuts of a column only the name can choose.
-    if other.counts or (crowded and not nested):
-        return False
-    comparison = library.compare(canonical, other.root.ref)
-    return agrees(comparison) or not mentioned(ours.specific ^ theirs.specific, _row_choices(comparison))
-
-
-def model_name_explains(library: Library, member: Member, canonical: ColumnRef) -> bool:
-    """As `eu_sales` explains `region = 'EU'`."""
-    ours, theirs = (frozenset(words(library.assets[ref.model].label)) for ref in (canonical, member.ref))
-    return mentioned(ours ^ theirs, _row_choices(member.comparison))
-
-
-def _row_choices(comparison: Comparison) -> str:
-    """The differing predicates, without the table names that qualify their columns."""
-    return " ".join(
-        word.rpartition(".")[2]
-        for difference in comparison.differences
-        if difference.pattern in (Pattern.FILTER, Pattern.TIME_WINDOW)
-        for fragment in (difference.canonical, difference.candidate)
-        if fragment
-        for word in fragment.sql.split()
-    )

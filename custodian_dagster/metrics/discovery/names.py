@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from custodian_dagster.metrics.wording import shared_start
+
 
 def _vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -76,9 +78,13 @@ class Name:
         return self.stem - {"amount"} or self.stem
 
     @property
+    def is_headline(self) -> bool:
+        return bool(self.stem & _HEADLINE)
+
+    @property
     def stands_alone(self) -> bool:
         """Whether it names a metric without the help of its table: `revenue` does, `tax` and `amount` do not."""
-        return bool(self.stem & _HEADLINE) or (bool(self.specific) and len(self.key) > 1)
+        return self.is_headline or (bool(self.specific) and len(self.key) > 1)
 
 
 def words(text: str) -> list[str]:
@@ -111,7 +117,7 @@ def mentioned(extra_words: frozenset[str], sql: str) -> bool:
     """Whether SQL speaks of one of the words, in any inflection: `refunds` of `status = 'refunded'`."""
     spoken = set(words(sql))
     return any(
-        word == other or (min(len(word), len(other)) >= 4 and (word.startswith(other) or other.startswith(word)))
+        word == other or shared_start(word, other) >= max(4, min(len(word), len(other), 6))
         for word in extra_words
         for other in spoken
     )

@@ -5,13 +5,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from custodian_dagster.metrics.engine.comparing import Comparer, Refs
+from custodian_dagster.metrics.engine.comparing import Comparer
+from custodian_dagster.metrics.engine.explaining.quoting import filters_of
 from custodian_dagster.metrics.engine.grounds import Pair
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table
 from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Export, Openness
 from custodian_dagster.metrics.engine.planning.relations import parse_name
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED
 from custodian_dagster.metrics.engine.planning.summaries import Keys, Summaries
-from custodian_dagster.metrics.engine.results import ColumnFacts, ColumnRef, Comparison, Fact, Unknown, Verdict
+from custodian_dagster.metrics.engine.results import (
+    ColumnFacts,
+    ColumnRef,
+    Comparison,
+    Fact,
+    Fragment,
+    Unknown,
+    Verdict,
+)
+from custodian_dagster.metrics.engine.tracing.signatures import made_from
 
 _KINDS = {"int": "number", "number": "number", "date": "time", "timestamp": "time", "text": "text", "bool": "boolean"}
 
@@ -89,6 +100,14 @@ class Project:
             find_expression=self._comparer.site(ref).fragment,
             find_fingerprint=lambda: self._comparer.fingerprint(ref),
         )
+
+    def made_from(self, ref: ColumnRef) -> set[ColumnRef]:
+        return {ColumnRef(*each) for each in made_from(self.plan(ref.model), ref.column)}
+
+    def filters(self, ref: ColumnRef) -> tuple[Fragment, ...]:
+        """The conditions that choose the column's rows. Empty for one that cannot be traced."""
+        definition = "" if self._missing(ref) else self._comparer.definition(ref)
+        return () if isinstance(definition, str) else filters_of(definition.unrounded)
 
     def compare(
         self, canonical: ColumnRef, candidate: ColumnRef, *, patience: int | None = None, name_facts: bool = False

@@ -47,6 +47,10 @@ class Difference:
     canonical: Fragment | None
     candidate: Fragment | None
     minor: bool = False
+    needs_orphans: bool = field(default=False, compare=False)
+    """It shows only on rows whose link to another table is NULL or has no match."""
+    tested: tuple[str, ...] = field(default=(), compare=False)
+    """The tables on which it depends whether a row is kept."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import sqlglot
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import TokenType
+from sqlglot.tokens import Token, TokenType
 
 from custodian_dagster.metrics.engine import (
     ColumnRef,
@@ -20,10 +20,10 @@ from custodian_dagster.metrics.engine import (
     Unknown,
     Verdict,
 )
-from custodian_dagster.metrics.engine.explaining.findings import with_sides
 from custodian_dagster.metrics.engine.tracing.signatures import Signature, Signatures
 from custodian_dagster.metrics.revisions.mentions import Mentions
 from custodian_dagster.metrics.sources.assets import Source
+from custodian_dagster.metrics.wording import with_sides
 
 _AFTER = " (after the change)"
 _SAME = Comparison(Verdict.CONFORMING)
@@ -215,10 +215,12 @@ def _tokens(model: Model) -> list[tuple[TokenType, str]] | None:
         tokens = sqlglot.tokenize(model.sql or "", read=model.dialect)
     except SqlglotError:
         return None
-    return [
-        (each.token_type, each.text if "STRING" in each.token_type.name or each.token_type is TokenType.IDENTIFIER else each.text.lower())
-        for each in tokens
-    ]
+    return [(token.token_type, _spelling(token)) for token in tokens]
+
+
+def _spelling(token: Token) -> str:
+    is_quoted = "STRING" in token.token_type.name or token.token_type is TokenType.IDENTIFIER
+    return token.text if is_quoted else token.text.lower()
 
 
 def _tables(before: Source, after: Source) -> list[Table]:

@@ -29,6 +29,7 @@ from custodian_dagster.metrics.engine.explaining.portraits import (
     find_repeats,
     formula_of,
 )
+from custodian_dagster.metrics.engine.explaining.quoting import naming
 from custodian_dagster.metrics.engine.planning.plan import Role, Site
 from custodian_dagster.metrics.engine.results import Pattern
 from custodian_dagster.metrics.engine.tracing.metric import Metric
@@ -108,8 +109,13 @@ class _Explanation:
         sites: list[Site | None] = []
         for portrait, sources in zip(self.sides, self.sources, strict=True):
             names = sorted(sources, key=lambda name: (name not in self.unshared, name))
-            places = [strand.rows.sites.get(name) for name in names for strand in portrait.strands]
-            sites.append(next(filter(None, places), portrait.metric.site))
+            places = (
+                naming(site, self.stored[name])
+                for name in names
+                for site in (*(strand.rows.sites.get(name) for strand in portrait.strands), portrait.metric.site)
+                if site and name in self.stored
+            )
+            sites.append(next(places, portrait.metric.site))
         ours, theirs = map(self._label, self.sources)
         summary = f"The canonical is measured on {ours}, the candidate on {theirs}."
         self.findings["source",] = Finding(Pattern.SOURCE_TABLE, Kind.SOURCE, sites, summary, tables=self.unshared)

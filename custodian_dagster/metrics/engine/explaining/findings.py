@@ -6,19 +6,16 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from custodian_dagster.metrics.engine.algebra.polynomials import ONE
+from custodian_dagster.metrics.engine.algebra.solver import tests_in
 from custodian_dagster.metrics.engine.algebra.terms import Term
 from custodian_dagster.metrics.engine.explaining.portraits import Column, Portrait, columns_of, value_columns
+from custodian_dagster.metrics.engine.explaining.quoting import side_by_side
 from custodian_dagster.metrics.engine.planning.plan import Role, Site
 from custodian_dagster.metrics.engine.results import Difference, Pattern
 from custodian_dagster.metrics.engine.tracing.lineage import copied
 
 SIDES = ("canonical", "candidate")
-_SIDE = re.compile(rf"\b([Tt]he) ({'|'.join(SIDES)})\b")
-
-
-def with_sides(summary: str, canonical: str, candidate: str) -> str:
-    """The summary with other words for its two sides. A name from the SQL never follows "the", so none is touched."""
-    return _SIDE.sub(lambda found: f"{found[1]} {candidate if found[2] == SIDES[1] else canonical}", summary)
+_LINK = re.compile(r"(^|_)(id|key|uuid|email)$")
 
 
 class Kind(Enum):
@@ -53,8 +50,15 @@ class Finding:
         return self.kind.value, not all(self.sites), list(Pattern).index(self.pattern)
 
     def difference(self) -> Difference:
-        ours, theirs = (site.fragment() if site else None for site in self.sites)
-        return Difference(self.pattern, self.summary, ours, theirs, self.minor)
+        ours, theirs = side_by_side(*self.sites)
+        tests = [test for side in self.terms for term in side for test in tests_in(term)]
+        only_nulls = bool(tests) and all(test.args[0].op == "field" and not test.data.points for test in tests)
+        needs_orphans = self.kind is Kind.JOIN or (self.kind is Kind.PREDICATE and only_nulls and self._on_links())
+        tested = () if self.kind is Kind.FAN_OUT else tuple(sorted(self.tables))
+        return Difference(self.pattern, self.summary, ours, theirs, self.minor, needs_orphans, tested)
+
+    def _on_links(self) -> bool:
+        return all(_LINK.search(name) for side in (0, 1) for _, name in self.columns(side))
 
 
 def listing(names: Iterable[str]) -> str:

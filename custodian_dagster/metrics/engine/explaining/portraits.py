@@ -13,6 +13,7 @@ from custodian_dagster.metrics.engine.algebra.rewriting import leaf_rewriter, re
 from custodian_dagster.metrics.engine.algebra.solver import tests_in
 from custodian_dagster.metrics.engine.algebra.terms import FALSE, TRUE, Field, Opaque, Term, walk
 from custodian_dagster.metrics.engine.algebra.terms import field as column_term
+from custodian_dagster.metrics.engine.explaining.quoting import brings_in
 from custodian_dagster.metrics.engine.planning.plan import Condition, Role, Site, Stored
 from custodian_dagster.metrics.engine.tracing.metric import Leaf, Metric
 from custodian_dagster.metrics.engine.tracing.rows import TOTAL, WEIGHTS, Rows, bodies_in, parts_of
@@ -240,6 +241,8 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
             spare.discard(name)
         elif not merged:
             links = [step for step in strand.steps if name in step.tables and equated(step.term)]
+            # Equalities pass from join to join, so a link need not be written where the table comes in.
+            links = [step for step in links if brings_in(step.site, table)] or links
             links = [step for step in links if step.tables & sources] or links
             strand.repeats[name] = links[-1].site if links else rows.sites.get(table.name, strand.leaf.site)
     for each in rows.conditions:

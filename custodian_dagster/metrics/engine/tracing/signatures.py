@@ -191,3 +191,15 @@ def reads_of(model: Export) -> Reads:
         seen |= new
         stack += new
     return reads
+
+
+def made_from(model: Export, column: str) -> set[tuple[str, str]]:
+    """The columns of other models, near or far, whose values go into this one."""
+    stack: list[_Part] = [(model.query, column)]
+    seen = set(stack)
+    while stack:
+        new = set(_recipe(stack.pop()).values) - seen
+        seen |= new
+        stack += new
+    columns = (part for part in seen if not isinstance(part, _Join))
+    return {(node.model, name) for node, name in columns if name and isinstance(node, Export)}

@@ -1,0 +1,139 @@
+"""Whether two columns that measure the same thing also claim to be the same number.
+
+Lineage alone joins sales to refunds, so their names must not account for the difference.
+"""
+
+import re
+from collections.abc import Iterable
+
+from custodian_dagster.metrics.discovery.families import Families, Family
+from custodian_dagster.metrics.discovery.members import agrees
+from custodian_dagster.metrics.discovery.names import marks_a_variant, mentioned, read_name, words
+from custodian_dagster.metrics.discovery.subjects import table_words
+from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef, Difference, Pattern, Verdict
+from custodian_dagster.metrics.sources.library import Library
+
+_CHOOSE_ROWS = (Pattern.FILTER, Pattern.TIME_WINDOW)
+# Nobody names a metric after leaving these out, so one side may simply have forgotten.
+_HOUSEKEEPING = frozenset({"deleted", "test", "livemode", "fivetran", "duplicate"})
+_LITERAL = re.compile(r"'[^']*'")
+
+
+def is_renamed_rival(
+    library: Library, families: Families, canonical: ColumnRef, other: Family, *, surely: bool = False
+) -> bool:
+    """`surely` is for a declared metric, whose rivals are tagged and alerted on: it leaves out the mere guesses."""
+    facts, rival = families.facts[canonical], other.root
+    ours, theirs = read_name(canonical.column), read_name(rival.ref.column)
+    if marks_a_variant((ours.stem ^ theirs.stem) | (ours.stem & {"per"})) or says_distinct(facts, rival):
+        return False
+    own = families.of.get(canonical)
+    crowded = families.is_one_cut_of_several(other) or (own is not None and families.is_one_cut_of_several(own))
+    named = bool(ours.specific and theirs.specific)
+    nested = named and (ours.specific <= theirs.specific or theirs.specific <= ours.specific)
+    if crowded and not nested and _literals(facts) != _literals(rival):
+        return False
+    comparison = library.compare(canonical, rival.ref)
+    if agrees(comparison):
+        return named
+    entity = frozenset(families.subject(rival).entity)
+    telling = [difference for difference in comparison.differences if not difference.minor]
+    # A name that repeats its model's only tells the grain: `customer_revenue` in `customers`.
+    grain = _label_words(library, canonical) | _label_words(library, rival.ref)
+    if mentioned((ours.specific ^ theirs.specific) - entity, _row_choices(telling)):
+        return False
+    if mentioned((ours.specific ^ theirs.specific) - entity - grain, _joins(telling)):
+        return False
+    if comparison.verdict is Verdict.DIVERGENT and all(map(_is_only_the_path, telling)):
+        if any(not difference.needs_orphans for difference in telling):
+            return named or not surely
+        if not surely:
+            return named
+    # Among several cuts of a column only the name can choose, and a name such as `amount` claims nothing.
+    if not named or (crowded and (other.counts or not nested)):
+        return False
+    if not other.counts or surely:
+        return not other.counts
+    # `purchases` may be another word for orders. `large_orders` is a kind of them.
+    is_a_kind = any(name.specific & entity and name.specific - entity - grain for name in (ours, theirs))
+    return comparison.verdict is Verdict.DIVERGENT and not is_a_kind and _are_single_nouns(entity | grain, facts, rival)
+
+
+def _are_single_nouns(known: frozenset[str], *columns: ColumnFacts) -> bool:
+    return all(len(read_name(each.ref.column).specific - known) <= 1 for each in columns)
+
+
+def says_distinct(one: ColumnFacts, other: ColumnFacts) -> bool:
+    """As `unique_clicks` does beside `clicks`."""
+    said = [not {"unique", "distinct"}.isdisjoint(words(each.ref.column)) for each in (one, other)]
+    done = ["count_distinct" in each.aggregates for each in (one, other)]
+    return said[0] != said[1] and said == done and one.base_columns != other.base_columns
+
+
+def _literals(facts: ColumnFacts) -> set[str]:
+    return set(_LITERAL.findall(facts.expression.sql.lower()))
+
+
+def _is_only_the_path(difference: Difference) -> bool:
+    if difference.pattern is Pattern.JOIN_GRAIN or difference.needs_orphans:
+        return True
+    return difference.pattern is Pattern.FILTER and not _HOUSEKEEPING.isdisjoint(words(_quoted([difference])))
+
+
+def is_worked_out_from(library: Library, one: Family, other: Family) -> bool:
+    """Whether one does its own arithmetic on the other, as a total of daily figures or a union of two parts does."""
+    for later, earlier in ((one, other), (other, one)):
+        if earlier.root.ref.model in library.ancestors(later.root.ref.model) and not library.project.made_from(
+            later.root.ref
+        ).isdisjoint(earlier.columns):
+            patterns = library.compare(earlier.root.ref, later.root.ref).patterns
+            return Pattern.AGGREGATION in patterns or Pattern.SOURCE_TABLE in patterns
+    return False
+
+
+def are_parallel_feeds(library: Library, one: Family, other: Family) -> bool:
+    """As `clicks_eu` on `eu.clicks` is to `clicks_us` on `us.clicks`: models on the tables that they are named for."""
+    if not one.tables.isdisjoint(other.tables):
+        return False
+    models = [_label_words(library, family.root.ref) for family in (one, other)]
+    tables = [set(words(" ".join(family.tables))) for family in (one, other)]
+    named = [bool((models[side] - models[1 - side]) & (tables[side] - tables[1 - side])) for side in (0, 1)]
+    columns = [{column for _, column in family.root.base_columns} for family in (one, other)]
+    # Revenue from orders and revenue from payments are rivals. A bill's tax and an invoice's tax are not.
+    if read_name(one.root.ref.column).is_headline or one.counts:
+        return all(named) and columns[0] == columns[1]
+    return any(named) and (all(named) or columns[0] == columns[1])
+
+
+def model_name_explains(library: Library, one: ColumnFacts, other: ColumnFacts, difference: Difference) -> bool:
+    """As `eu_sales` explains `region = 'EU'`, and `sales_by_coupon` the loss of the orders that have no coupon."""
+    if difference.pattern is Pattern.SOURCE_TABLE and read_name(one.ref.column).is_headline:
+        return False
+    shared = {table for table, _ in one.base_columns} & {table for table, _ in other.base_columns}
+    brought = {word for table in set(difference.tested) - shared for word in table_words(table)}
+    brought -= {word for table in shared for word in table_words(table)}
+    text = " ".join([*brought, _row_choices([difference])])
+    return mentioned(_label_words(library, one.ref) ^ _label_words(library, other.ref), text)
+
+
+def _label_words(library: Library, ref: ColumnRef) -> frozenset[str]:
+    return frozenset(table_words(library.assets[ref.model].label))
+
+
+def _row_choices(differences: Iterable[Difference]) -> str:
+    return _quoted(each for each in differences if each.pattern in _CHOOSE_ROWS)
+
+
+def _joins(differences: Iterable[Difference]) -> str:
+    return _quoted(each for each in differences if each.pattern in (Pattern.JOIN_GRAIN, Pattern.SOURCE_TABLE))
+
+
+def _quoted(differences: Iterable[Difference]) -> str:
+    """Their SQL, without the table names that qualify its columns."""
+    return " ".join(
+        word.rpartition(".")[2]
+        for difference in differences
+        for fragment in (difference.canonical, difference.candidate)
+        if fragment
+        for word in fragment.sql.split()
+    )
