@@ -87,6 +87,11 @@ class ColumnLineage:
             for place in places
         ]
 
+    def names_columns(self, urn: str, consumer: str) -> bool:
+        """Whether lineage says which columns of the table a consumer reads."""
+        edges = self._edges_from(self._lineage.primary(urn))
+        return any(reader == consumer for column, places in edges.items() if column for reader, _ in places)
+
     def impact(self, columns: dict[str, list[str]]) -> Impact:
         """Of a fault in these columns, given by table."""
         lineage = self._lineage

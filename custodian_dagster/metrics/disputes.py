@@ -25,12 +25,12 @@ class Dispute:
 def disputes(rows: Iterable[MetricRow]) -> list[Dispute]:
     """Among undeclared metrics, the likeliest first. Each conflict belongs to one, by its weightiest difference."""
     rivals = [row for row in rows if not row.declared and row.conflicts and row.differences and not row.copy_of]
-    rivals = sorted((row for row in rivals if not row.only_minor), key=lambda row: -row.likelihood)
-    return [
-        Dispute(tuple(kind[at] for at, _ in group), group[0][1])
-        for kind in ([row for row in rivals if row.is_variant is variant] for variant in (False, True))
-        for group in by_cause([row.differences for row in kind])
-    ]
+    rivals = sorted((row for row in rivals if not row.only_minor), key=lambda row: (row.is_variant, -row.likelihood))
+    found = []
+    for group in by_cause([row.differences for row in rivals]):
+        ranked = sorted(group, key=lambda item: rivals[item[0]].is_variant)
+        found.append(Dispute(tuple(rivals[at] for at, _ in ranked), ranked[0][1]))
+    return found
 
 
 def by_cause(pairs: Sequence[Sequence[Difference]]) -> list[list[tuple[int, Difference]]]:

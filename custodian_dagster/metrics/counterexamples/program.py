@@ -159,7 +159,7 @@ class Linker:
         return self._handles.setdefault(name, f"relation_{len(self._handles)}_")
 
     def _model_handle(self, model: Model) -> str:
-        self._owners[self._handle(model.name)] = model
+        self._owners[self._handle(model.name)] = self._models.get(model.name, model)
         return self._handle(model.name)
 
     def _parse(self, model: Model) -> tuple[exp.Query, tuple[str, ...]]:

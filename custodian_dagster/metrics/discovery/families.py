@@ -52,7 +52,7 @@ class Families:
         for ref, facts in self.facts.items():
             if facts.is_measure:
                 self._adopt(ref)
-        self.measures = [family for family in dict.fromkeys(self.of.values()) if _is_a_metric(family)]
+        self.measures = [family for family in dict.fromkeys(self.of.values()) if is_a_metric(family.root)]
         self.subject = Subjects(table for facts in self.facts.values() for table, _ in facts.base_columns).of
         self.by_subject: dict[Subject, list[Family]] = defaultdict(list)
         for family in self.measures:
@@ -80,8 +80,7 @@ class Families:
                 family.columns.append(column)
 
 
-def _is_a_metric(family: Family) -> bool:
-    root = family.root
+def is_a_metric(root: ColumnFacts) -> bool:
     # MIN and MAX mostly pick a date, a flag or an attribute.
     measured = not _MEASURING.isdisjoint(root.aggregates) or (root.kind == "number" and not root.windowed)
     return measured and could_be_a_measure(root.ref.column)

@@ -113,7 +113,8 @@ def model_name_explains(library: Library, one: ColumnFacts, other: ColumnFacts, 
     brought = {word for table in set(difference.tested) - shared for word in table_words(table)}
     brought -= {word for table in shared for word in table_words(table)}
     text = " ".join([*brought, _row_choices([difference])])
-    return mentioned(_label_words(library, one.ref) ^ _label_words(library, other.ref), text)
+    claimed = read_name(one.ref.column).stem & read_name(other.ref.column).stem
+    return mentioned((_label_words(library, one.ref) ^ _label_words(library, other.ref)) - claimed, text)
 
 
 def _label_words(library: Library, ref: ColumnRef) -> frozenset[str]:

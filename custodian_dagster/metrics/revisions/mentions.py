@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from custodian_dagster.metrics.engine import Model
+from custodian_dagster.metrics.engine import Model, Table
 from custodian_dagster.metrics.engine.planning.queries import EPHEMERAL_PREFIX
-from custodian_dagster.metrics.engine.planning.relations import names_of
+from custodian_dagster.metrics.engine.planning.relations import Name, names_of
 
 _WORD = re.compile(r"[\w$]+")
 _OPENS_A_CTE = re.compile(r"""["`\]]?\s+as\s*\(""")
@@ -20,22 +20,27 @@ def words_in(sql: str | None) -> set[str]:
 class Mentions:
     """It may name a parent that is none, and misses none. `declared` adds those that no SQL shows."""
 
-    def __init__(self, models: Iterable[Model], declared: Mapping[str, Collection[str]]) -> None:
+    def __init__(
+        self, models: Iterable[Model], tables: Iterable[Table], declared: Mapping[str, Collection[str]]
+    ) -> None:
         models = list(models)
-        named: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for model in models:
-            for last in {name[-1] for name in names_of(model)} if model.selectable else ():
-                spelt = EPHEMERAL_PREFIX + last if model.ephemeral else last
-                named[max(_WORD.findall(spelt), key=len, default="")].append((spelt, model.name))
+        named: dict[str, list[tuple[Name, str]]] = defaultdict(list)
+        relations: list[Model | Table] = [*(model for model in models if model.selectable), *tables]
+        for relation in relations:
+            for name in names_of(relation):
+                spelt = (EPHEMERAL_PREFIX + name[-1],) if getattr(relation, "ephemeral", False) else name
+                named[max(_WORD.findall(spelt[-1]), key=len, default="")].append((spelt, relation.name))
         self._parents: dict[str, set[str]] = defaultdict(set)
         self._children: dict[str, set[str]] = defaultdict(set)
+        edges = [(parent, child) for child, parents in declared.items() for parent in parents]
         for model in models:
             text = (model.sql or "").lower()
             found = [each for word in named.keys() & _WORD.findall(text) for each in named[word]]
-            parents = {name for spelt, name in found if _may_select(text, spelt)}
-            for parent in parents.union(declared.get(model.name, ())) - {model.name}:
-                self._parents[model.name].add(parent)
-                self._children[parent].add(model.name)
+            edges += [(parent, model.name) for spelt, parent in found if _may_select(text, spelt)]
+        for parent, child in edges:
+            if parent != child:
+                self._parents[child].add(parent)
+                self._children[parent].add(child)
 
     def parents(self, name: str) -> set[str]:
         return self._parents.get(name, set())
@@ -44,28 +49,30 @@ class Mentions:
         return self._children.get(name, set())
 
     def above(self, names: Iterable[str]) -> set[str]:
-        """The models and all that they select from."""
+        """The models, and every model and table that they select from."""
         return _closure(names, self.parents)
 
     def below(self, names: Iterable[str]) -> set[str]:
         return _closure(names, self.children)
 
 
-def _may_select(text: str, name: str) -> bool:
-    """False where the name is only that of a CTE, or is given to a column."""
+def _may_select(text: str, relation: Name) -> bool:
+    """False where its name is only that of a CTE, of a column, or of a table in another schema."""
+    *schemas, name = relation
     if name.startswith(EPHEMERAL_PREFIX):
         return True
     hidden_from, at = len(text), -1
     while (at := text.find(name, at + 1)) >= 0:
-        before, end = text[max(0, at - 40) : at], at + len(name)
+        before, end = text[max(0, at - 300) : at], at + len(name)
         if _WORD.match(before[-1:]) or _WORD.match(text, end):
             continue
         before = before.rstrip('"`[ \t\r\n')
         if before.endswith("."):
-            return True
-        if cte := _OPENS_A_CTE.match(text, end):
+            if not schemas or before.rstrip('."`] \t\r\n').endswith(schemas[-1]):
+                return True
+        elif cte := _OPENS_A_CTE.match(text, end):
             hidden_from = min(hidden_from, _closing(text, cte.end()))
-        elif at < hidden_from and not re.search(r"\bas$", before):
+        elif at < hidden_from and not re.search(r"\bas$", before[-3:]):
             return True
     return False
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import sqlglot
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from custodian_dagster.metrics.engine import (
     ColumnRef,
@@ -29,6 +30,15 @@ _AFTER = " (after the change)"
 _SAME = Comparison(Verdict.CONFORMING)
 
 
+class Case(NamedTuple):
+    """What a search for rows needs."""
+
+    project: Project
+    models: Mapping[str, Model]
+    pair: tuple[ColumnRef, ColumnRef]
+    differences: tuple[Difference, ...]
+
+
 class Version:
     """One side, read on demand and without what its tests assert, which an edit may have made untrue."""
 
@@ -41,6 +51,9 @@ class Version:
 
     def is_read(self, model: str) -> bool:
         return model in self.models and not self.project.problem(model)
+
+    def problem(self, model: str) -> Unknown | None:
+        return self.project.problem(model) if model in self.models else None
 
     def columns(self, model: str) -> tuple[str, ...]:
         return self.project.columns(model) if model in self.models else ()
@@ -74,14 +87,17 @@ class Revision:
         for name in old.keys() & new.keys():
             old[name], new[name] = _aligned(old[name], new[name])
         self.tables = _tables(before, after)
-        # A removed model is still known by name, so that what selects from it is found.
-        self.mentions = Mentions((old | new).values(), parents or {})
-        self._old = old
+        # Of both versions, since an edit may drop a parent as well as add one.
+        versions = [*old.values(), *(new[name] for name in sorted(self.edited & new.keys()))]
+        self.mentions = Mentions(versions, self.tables, parents or {})
+        self._old, self._new = old, new
         self.reached = self.mentions.below({*self.edited, *self._unseen}) & (old.keys() | new.keys())
         given = {*self.reached, *self._unseen}
         self.before, self.after = (Version(models, self.tables, self.edited, given) for models in (old, new))
         self._intact: dict[str, bool] = {}
         self._comparisons: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
+        self._as_held: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
+        self._held: tuple[Project, dict[str, Model]] | None = None
 
     def is_same(self, old: ColumnRef, new: ColumnRef) -> bool:
         """Whether the two are computed by the very same steps."""
@@ -98,6 +114,25 @@ class Revision:
             self._intact[model] = model not in self._unseen  # Stands while its own parents are asked.
             self._intact[model] &= model in self.before.models and model in self.after.models and self._kept(model)
         return self._intact[model]
+
+    def is_only_rewritten(self, model: str) -> bool:
+        """Whether its own edit leaves each column's formula as it was."""
+        columns = self.before.columns(model)
+        refs = [ColumnRef(model, column) for column in columns]
+        return columns == self.after.columns(model) and not any(map(self.has_another_formula, refs))
+
+    def has_another_formula(self, ref: ColumnRef) -> bool:
+        """Whether the value is worked out in another way, here or upstream, whichever rows it is taken from."""
+        if not (self.before.has(ref) and self.after.has(ref)):
+            return False
+        ours, theirs = (side.signature(ref.model, ref.column) for side in (self.before, self.after))
+        return ours.formula != theirs.formula
+
+    def edits_beneath(self, old: ColumnRef, new: ColumnRef) -> tuple[str, ...]:
+        """The edited models that a column is computed through. Those that make a difference, if any do."""
+        sides = [side.signature(ref.model, ref.column) for side, ref in ((self.before, old), (self.after, new))]
+        models = sorted(sides[0].models | sides[1].models)
+        return tuple([model for model in models if not self.is_intact(model)] or models)
 
     def _kept(self, model: str) -> bool:
         columns = self.before.columns(model)
@@ -127,8 +162,10 @@ class Revision:
         for side, ref in ((self.before, old), (self.after, new)):
             if problem := side.project.problem(ref.model):
                 return Comparison(Verdict.UNKNOWN, unknowns=(problem,))
-        project, _ = self.together(old.model, new.model)
-        found = project.compare(old, self.placed(new))
+        project, _ = self._together(old.model, new.model)
+        found = self._as_held[old, new] = project.compare(old, self._placed(new))
+        if found.verdict is Verdict.CONFORMING and old == new:
+            found = self._regrouped(project, new) or found
         doubts = self._doubts(self.after.signature(new.model, new.column))
         if found.differences and all(map(_is_another_series, found.differences)):
             reason = f"The series of dates or numbers in {new.model}, or upstream of it, is written in another way."
@@ -140,20 +177,46 @@ class Revision:
             return Comparison(Verdict.UNKNOWN, unknowns=unknowns)
         return replace(found, differences=tuple(map(_plain_difference, found.differences)), unknowns=unknowns)
 
-    def placed(self, new: ColumnRef) -> ColumnRef:
-        """The name under which `together` holds a column of the new version."""
+    def _regrouped(self, project: Project, ref: ColumnRef) -> Comparison | None:
+        """The total may stand while each group's share moves, as when revenue goes by the day of shipping."""
+        keys = {name for key in self.after.project.plan(ref.model).keys for name in key} - {ref.column}
+        for key in (ColumnRef(ref.model, name) for name in sorted(keys)):
+            if self.has_another_formula(key):
+                found = project.compare(key, self._placed(key))
+                if Pattern.AGGREGATION in found.patterns:
+                    old, new = (side.project.column(key.model, key.column) for side in (self.before, self.after))
+                    summary = f"The total is the same, but {key.column}, by which it is grouped, is another value."
+                    difference = Difference(Pattern.AGGREGATION, summary, old.expression, new.expression)
+                    return Comparison(Verdict.DIVERGENT, (Pattern.AGGREGATION,), (difference,))
+        return None
+
+    def case(self, old: ColumnRef, new: ColumnRef) -> Case:
+        """A compared pair, within the one project that holds both versions."""
+        project, models = self._together(old.model, new.model)
+        return Case(project, models, (old, self._placed(new)), self._as_held[old, new].differences)
+
+    def _placed(self, new: ColumnRef) -> ColumnRef:
         return ColumnRef(new.model + _AFTER, new.column) if new.model in self._second_editions else new
 
-    def together(self, *models: str) -> tuple[Project, dict[str, Model]]:
+    def _together(self, *models: str) -> tuple[Project, dict[str, Model]]:
         """Both versions as one project, which holds at least these models."""
-        project, held = self._together
-        if not all(name in held or name + _AFTER in held for name in models):
-            project, held = self._together = self._joined({*models, *held} & self._old.keys())
-        return project, held
+        held = self._held[1] if self._held else {}
+        if self._held is None or not all(name in held or name + _AFTER in held for name in models):
+            self._held = self._joined({*models, *held})
+        return self._held
 
-    @cached_property
-    def _together(self) -> tuple[Project, dict[str, Model]]:
-        return self._joined(set())
+    def surroundings(self, models: Collection[str]) -> set[str]:
+        """The models with their ancestors, and the staging models whose tests speak of the same tables."""
+        needed = self.mentions.above(models)
+        pending = [table.name for table in self.tables if table.name in needed]
+        staging: set[str] = set()
+        while pending:
+            children = self.mentions.children(pending.pop()) - staging
+            plain = {child for child in children if len(self.mentions.parents(child)) == 1}
+            staging |= plain
+            pending += plain
+        tested = {name for name in staging for side in (self._old, self._new) if name in side and side[name].keys}
+        return needed | self.mentions.above(tested)
 
     @cached_property
     def _second_editions(self) -> dict[str, Model]:
@@ -164,15 +227,9 @@ class Revision:
         }
 
     def _joined(self, more: set[str]) -> tuple[Project, dict[str, Model]]:
-        wanted = {*self._second_editions, *more}
-        # The old version's parents are its own: an edit may have dropped one.
-        pending = [name for name in self.mentions.above(wanted) if name in self._old]
-        held: dict[str, Model] = {}
-        while pending:
-            if (name := pending.pop()) not in held:
-                held[name] = self._old[name]
-                pending += self.before.project.parents(name)
-        held = dict(sorted(held.items())) | {model.name: model for model in self._second_editions.values()}
+        names = sorted(self.surroundings({*self._second_editions, *more}) & self._old.keys())
+        held = {name: self._first_edition(name) for name in names}
+        held |= {model.name: model for model in self._second_editions.values()}
         doubted = {name: self.after.project.resolve(name) for name in self._keys}
         held |= {
             found.name: replace(held[found.name], keys=(*held[found.name].keys, tuple(self._keys[name])))
@@ -181,6 +238,11 @@ class Revision:
         }
         keys = {name: key for name, key in self._keys.items() if not isinstance(doubted[name], Model)}
         return Project(held.values(), self.tables, keys=keys), held
+
+    def _first_edition(self, name: str) -> Model:
+        """A test that the change adds to a model which it leaves alone speaks of the old version too."""
+        old = self._old[name]
+        return replace(old, keys=(*old.keys, *self._new[name].keys)) if self.is_intact(name) else old
 
     def _with_surviving_facts(self, name: str) -> Model:
         """A test that passed on the old SQL holds for the new one only where the steps beneath it are the same."""

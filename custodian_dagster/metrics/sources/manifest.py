@@ -23,6 +23,11 @@ _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
 
 def read_manifest(path: Path, *, dialect: str | None = None) -> Source:
     manifest = read_artifact(path, "Run `dbt compile`, or correct `dbt.manifest` in the settings")
+    return source_of(manifest, path, dialect=dialect)
+
+
+def source_of(manifest: Node, path: Path, *, dialect: str | None = None) -> Source:
+    """From a manifest that has been read from `path`."""
     metadata = manifest.get("metadata") or {}
     if not isinstance(manifest.get("nodes"), dict) or "/catalog/" in str(metadata.get("dbt_schema_version")):
         raise SettingsError(f"{path} is not a dbt manifest. Point `dbt.manifest` at target/manifest.json.")

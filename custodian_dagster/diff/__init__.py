@@ -1,0 +1,1 @@
+"""What a change to a dbt project does to its metrics, and to whatever reads its columns."""

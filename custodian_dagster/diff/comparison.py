@@ -1,0 +1,107 @@
+"""From two dbt targets to everything that `custodian diff` reports."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from difflib import unified_diff
+from pathlib import Path
+
+from custodian_dagster.diff.columns import ColumnChanges
+from custodian_dagster.diff.metrics import MetricChanges
+from custodian_dagster.diff.results import Change, MetricChange, ProjectDiff, causes
+from custodian_dagster.diff.targets import Targets, read_targets
+from custodian_dagster.metrics.counterexamples.results import Search
+from custodian_dagster.metrics.proofs import Proof, Prover
+from custodian_dagster.metrics.revisions.revision import Case, Revision
+from custodian_dagster.metrics.sources.assets import Source
+from custodian_dagster.metrics.sources.catalogue import with_catalogue
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.settings import Settings
+
+_NOT_SEARCHED = Proof(Search(why_not="the run has used up its `metric_options.counterexamples` searches"))
+
+
+def diff_projects(base: Path, head: Path, settings: Settings, estate: Estate | None = None) -> ProjectDiff:
+    """Each side is a `target` folder or a manifest. A census adds views, charts and features to what is judged."""
+    targets = read_targets(base, head, settings.metric_options.dialect)
+    estate = estate or Estate((), datetime.now(UTC))
+    old, new = _with_catalogue(targets, estate, settings.metric_options.dialect)
+    parents = {
+        name: targets.base.parents.get(name, set()) | targets.head.parents.get(name, set())
+        for name in targets.base.parents.keys() | targets.head.parents.keys()
+    }
+    revision = Revision(old, new, keys=settings.keys, parents=parents, unseen_edits=targets.unseen_edits)
+    metrics = MetricChanges(revision, old, new, settings.metrics, settings.keys)
+    rows = _with_proofs(metrics.rows(), metrics, revision, settings)
+    assets = {asset.name: asset for asset in (*new.assets, *old.assets)}
+    columns = ColumnChanges(revision, targets, assets, estate, metrics.still_declared).rows()
+    notes = [*metrics.notes, *_unjudged(revision, targets), *(note for note in new.notes if note not in old.notes)]
+    notes += [f"The catalogue was not read whole, so consumers may be missing: {gap}" for gap in estate.coverage.gaps]
+    edits = {name: _lines(old, new, name) for name in sorted(revision.edited) if not assets[name].host}
+    return ProjectDiff(tuple(rows), tuple(columns), edits, tuple(notes), not estate.coverage.complete)
+
+
+def _with_catalogue(targets: Targets, estate: Estate, dialect: str | None) -> tuple[Source, Source]:
+    sources = targets.base.source, targets.head.source
+    if not estate.rows:
+        return sources
+    in_dbt = {asset.name for source in sources for asset in source.assets}
+
+    def merged(source: Source) -> Source:
+        # The catalogue still holds a model that the change removes, and may already hold one that it adds.
+        own = {asset.name for asset in source.assets}
+        whole = with_catalogue(source, estate, dict, dialect)
+        return replace(
+            whole, assets=tuple(each for each in whole.assets if each.name in own or each.name not in in_dbt)
+        )
+
+    return merged(sources[0]), merged(sources[1])
+
+
+def _with_proofs(
+    rows: list[MetricChange], metrics: MetricChanges, revision: Revision, settings: Settings
+) -> list[MetricChange]:
+    """One search for each cause, and one for each new rival."""
+    options = settings.metric_options
+    limits = {
+        "seconds": options.counterexample_time.total_seconds(),
+        "budget_seconds": options.counterexample_budget.total_seconds(),
+    }
+    changed = [row for row in rows if row.change is Change.CHANGED]
+    wanted = [(changed[group[0][0]], group[0][1]) for group in causes(changed)]
+    wanted += [(row, row.differences[0]) for row in rows if row.is_rival]
+    proofs = dict.fromkeys((row for row, _ in wanted), _NOT_SEARCHED)
+    provers: dict[int, Prover] = {}
+    for row, cause in wanted[: options.counterexamples]:
+        if row.is_rival and metrics.rivals:
+            case = Case(metrics.rivals.project, metrics.rivals.models, metrics.pairs[row], row.differences)
+        else:
+            case = revision.case(*metrics.pairs[row])
+        project, models, pair, differences = case
+        if not differences:
+            proofs[row] = Proof(Search(why_not="the total is the same, and it is the groups' shares that differ"))
+            continue
+        prover = provers.setdefault(id(project), Prover(project, models, **limits))
+        proofs[row] = prover.prove(pair, differences, row.differences.index(cause))
+    return [
+        replace(row, counterexample=proofs[row].search, shows=proofs[row].shows) if row in proofs else row
+        for row in rows
+    ]
+
+
+def _unjudged(revision: Revision, targets: Targets) -> Iterator[str]:
+    """A model that cannot be read may hold metrics that have no row."""
+    for name in sorted(revision.reached):
+        if name in targets.unseen_edits:
+            yield f"{targets.unseen_edits[name].reason} {targets.unseen_edits[name].settled_by}"
+        elif not revision.is_intact(name) and (problem := revision.after.problem(name)):
+            yield f"The change reaches a model that cannot be read. {problem.reason} {problem.settled_by}"
+
+
+def _lines(base: Source, head: Source, name: str) -> str:
+    old, new = (
+        [line.strip() for asset in side.assets if asset.name == name for line in (asset.model.sql or "").splitlines()]
+        for side in (base, head)
+    )
+    lines = list(unified_diff(list(filter(None, old)), list(filter(None, new)), n=0, lineterm=""))[2:]
+    return "\n".join(f"{line[0]} {line[1:]}" for line in lines if line[0] != "@")

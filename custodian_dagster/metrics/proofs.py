@@ -1,0 +1,159 @@
+"""Rows on which two definitions differ, together with which of their differences those rows show.
+
+A difference is at work on some rows if undoing it, and running both definitions again, changes a number.
+"""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isclose
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from custodian_dagster.metrics.counterexamples.results import CannotRun, Counterexample, Search
+from custodian_dagster.metrics.counterexamples.sandbox import OutOfTime, Sandbox
+from custodian_dagster.metrics.counterexamples.search import Finder
+from custodian_dagster.metrics.engine import ColumnRef, Difference, Fragment, Limits, Model, Pattern, Project
+from custodian_dagster.metrics.engine.planning.joins import split_and
+from custodian_dagster.metrics.engine.planning.reading import Place, Unreadable, read_query
+
+_MOST_UNDONE = 6
+_OTHER_CAUSE = Search(why_not="the rows that were found differed for a reason that is not listed")
+
+_Pair = tuple[ColumnRef, ColumnRef]
+
+
+@dataclass(frozen=True)
+class Proof:
+    search: Search
+    shows: tuple[int, ...] = ()
+    """The positions of the differences that are at work. Empty where that could not be told."""
+
+
+class Prover:
+    def __init__(self, project: Project, models: Mapping[str, Model], *, seconds: float, budget_seconds: float) -> None:
+        """`seconds` bounds each search, and `budget_seconds` all the work together."""
+        self._project, self._models = project, models
+        self._seconds, self._deadline = seconds, time.monotonic() + budget_seconds
+        self.finder = Finder(project, models, seconds=seconds, budget_seconds=budget_seconds)
+
+    def prove(self, pair: _Pair, differences: Sequence[Difference], wanted: int = 0) -> Proof:
+        """Prefers rows that show the difference at `wanted`."""
+        search = self.finder.find(*pair)
+        if search.found is None:
+            return Proof(search)
+        shows = self._at_work(pair, differences, search.found)
+        if shows is None or wanted in shows:
+            return Proof(search, shows or ())
+        # With the other differences undone, only the wanted one can tell the two apart.
+        others = [each for at, each in enumerate(differences) if at != wanted]
+        finder = self._undoing(others)
+        rows = finder.find(*pair).found if finder else None
+        real = rows and _run(self.finder, pair, rows, self._seconds, only_legal=True)
+        if real and _differ(real.canonical, real.candidate):
+            again = self._at_work(pair, differences, real) or ()
+            if wanted in again:
+                return Proof(Search(real), again)
+        return Proof(search, shows) if shows else Proof(_OTHER_CAUSE)
+
+    def _at_work(self, pair: _Pair, differences: Sequence[Difference], rows: Counterexample) -> tuple[int, ...] | None:
+        """None where it cannot be told."""
+        moved, untried = [], []
+        for at, difference in enumerate(differences):
+            finder = self._undoing([difference]) if at < _MOST_UNDONE else None
+            undone = finder and _run(finder, pair, rows, self._seconds)
+            if not undone:
+                untried.append(at)
+            elif not _differ(undone.canonical, undone.candidate):
+                return (at,)
+            elif _differ(undone.canonical, rows.canonical) or _differ(undone.candidate, rows.candidate):
+                moved.append(at)
+        if moved:
+            return tuple(moved)
+        # Two conditions may each reject the same row, so that undoing one alone changes nothing.
+        tried = [at for at in range(len(differences)) if at not in untried]
+        finder = self._undoing(differences[at] for at in tried) if len(tried) > 1 else None
+        undone = finder and _run(finder, pair, rows, self._seconds)
+        if undone and not _differ(undone.canonical, undone.candidate):
+            return tuple(tried)
+        untried = [at for at in untried if not differences[at].minor] or untried
+        sources = [at for at in untried if differences[at].pattern is Pattern.SOURCE_TABLE]
+        return tuple(sources or untried) if len(sources or untried) <= 1 else None
+
+    def _undoing(self, differences: Iterable[Difference]) -> Finder | None:
+        """None if none of them can be undone, or time is up."""
+        models = dict(self._models)
+        for difference in differences:
+            sides = [side for side in (difference.canonical, difference.candidate) if side]
+            undone = dict(models)
+            for side in sides:
+                if not (model := side.model in undone and _without(undone[side.model], side, difference)):
+                    break
+                undone[side.model] = model
+            else:
+                models = undone
+        left = self._deadline - time.monotonic()
+        if left <= 0 or all(models[name] is model for name, model in self._models.items()):
+            return None
+        return Finder(self._project, models, seconds=self._seconds, budget_seconds=left)
+
+
+def _without(model: Model, fragment: Fragment, difference: Difference) -> Model | None:
+    """The model with a condition made true, or with a join that keeps its unmatched rows."""
+    chooses_rows = difference.pattern in (Pattern.FILTER, Pattern.TIME_WINDOW)
+    try:
+        tree, renamed = read_query(model, Limits())
+    except Unreadable:
+        return None
+
+    def is_quoted(node: exp.Expr, *prefixes: str) -> bool:
+        return any(Place(node, "", model.dialect, each).fragment().sql == fragment.sql for each in ("", *prefixes))
+
+    found = False
+    for node in list(tree.find_all(exp.Where, exp.Having, exp.Qualify, exp.Join, exp.AggFunc, exp.Filter, exp.Alias)):
+        if isinstance(node, exp.Join) and difference.needs_orphans and is_quoted(node):
+            node.set("side", "FULL")
+            node.set("kind", None)
+            found = True
+        elif not chooses_rows:
+            continue
+        elif isinstance(node, exp.AggFunc | exp.Filter | exp.Alias):
+            # Only where it is the one test, since the fragment does not say which of several is meant.
+            tests = [each.this for each in node.find_all(exp.If, exp.Where)]
+            if len(tests) == 1 and not isinstance(tests[0], exp.And) and is_quoted(node):
+                tests[0].replace(exp.true())
+                found = True
+        elif clause := node.args.get("on") if isinstance(node, exp.Join) else node.this:
+            for part in split_and(clause):
+                if is_quoted(part, "HAVING ", "QUALIFY "):
+                    part.replace(exp.true())
+                    found = True
+    try:
+        return replace(model, sql=tree.sql(model.dialect)) if found and not renamed else None
+    except SqlglotError:
+        return None
+
+
+def _run(
+    finder: Finder, pair: _Pair, rows: Counterexample, seconds: float, *, only_legal: bool = False
+) -> Counterexample | None:
+    """The numbers that the finder's definitions give on these rows."""
+    given: dict[str, list[dict[str, object]]] = {
+        table.table: [dict(zip(table.columns, row, strict=True)) for row in table.rows] for table in rows.tables
+    }
+    try:
+        bench = finder.bench(*pair)
+        database = bench.database(given)
+        with Sandbox(seconds) as sandbox:
+            bench.set_up(sandbox)
+            outcome = bench.run(sandbox, database)
+            if outcome is None or (only_legal and not bench.keeps_model_keys(sandbox, database)):
+                return None
+    except (CannotRun, OutOfTime, RecursionError):
+        return None
+    return bench.counterexample(database, outcome)
+
+
+def _differ(one: float | None, other: float | None) -> bool:
+    return not isclose(one or 0.0, other or 0.0, rel_tol=1e-9, abs_tol=1e-6)
