@@ -4,35 +4,46 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import unified_diff
+from functools import partial
 from pathlib import Path
 
+from custodian_dagster.catalog.census import take_census
+from custodian_dagster.catalog.facts_usage import usage_reader
+from custodian_dagster.catalog.protocol import CatalogReader
+from custodian_dagster.detection.run import no_progress
+from custodian_dagster.detectors.metrics.measure.keys import IngestedTests, foreign_keys
 from custodian_dagster.diff.columns import ColumnChanges
 from custodian_dagster.diff.metrics import MetricChanges
 from custodian_dagster.diff.results import Change, MetricChange, ProjectDiff, causes
 from custodian_dagster.diff.targets import Targets, read_targets
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.proofs import Proof, Prover
-from custodian_dagster.metrics.revisions.revision import Case, Revision
+from custodian_dagster.metrics.revisions.editions import Case
+from custodian_dagster.metrics.revisions.revision import Revision
 from custodian_dagster.metrics.sources.assets import Source
 from custodian_dagster.metrics.sources.catalogue import with_catalogue
+from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.settings import Settings
 
 _NOT_SEARCHED = Proof(Search(why_not="the run has used up its `metric_options.counterexamples` searches"))
 
 
-def diff_projects(base: Path, head: Path, settings: Settings, estate: Estate | None = None) -> ProjectDiff:
-    """Each side is a `target` folder or a manifest. A census adds views, charts and features to what is judged."""
+def diff_projects(base: Path, head: Path, settings: Settings, catalog: CatalogReader | None = None) -> ProjectDiff:
+    """Each side is a `target` folder or a manifest. A catalogue adds its views, charts and features."""
     targets = read_targets(base, head, settings.metric_options.dialect)
-    estate = estate or Estate((), datetime.now(UTC))
-    old, new = _with_catalogue(targets, estate, settings.metric_options.dialect)
+    old, new = targets.base.source, targets.head.source
+    estate = Estate((), datetime.now(UTC))
+    if catalog and (old != new or targets.unseen_edits):
+        estate = take_census(catalog, usage_reader([]), estate.observed_at, no_progress, may_be_empty=True)
+        old, new = _with_catalogue(targets, estate, catalog, settings.metric_options.dialect)
     parents = {
         name: targets.base.parents.get(name, set()) | targets.head.parents.get(name, set())
         for name in targets.base.parents.keys() | targets.head.parents.keys()
     }
     revision = Revision(old, new, keys=settings.keys, parents=parents, unseen_edits=targets.unseen_edits)
     metrics = MetricChanges(revision, old, new, settings.metrics, settings.keys)
-    rows = _with_proofs(metrics.rows(), metrics, revision, settings)
+    rows = _with_proofs(metrics.rows(), metrics, settings)
     assets = {asset.name: asset for asset in (*new.assets, *old.assets)}
     columns = ColumnChanges(revision, targets, assets, estate, metrics.still_declared).rows()
     notes = [*metrics.notes, *_unjudged(revision, targets), *(note for note in new.notes if note not in old.notes)]
@@ -41,26 +52,27 @@ def diff_projects(base: Path, head: Path, settings: Settings, estate: Estate | N
     return ProjectDiff(tuple(rows), tuple(columns), edits, tuple(notes), not estate.coverage.complete)
 
 
-def _with_catalogue(targets: Targets, estate: Estate, dialect: str | None) -> tuple[Source, Source]:
-    sources = targets.base.source, targets.head.source
-    if not estate.rows:
-        return sources
+def _with_catalogue(
+    targets: Targets, estate: Estate, catalog: CatalogReader, dialect: str | None
+) -> tuple[Source, Source]:
+    sources, tests = (targets.base.source, targets.head.source), IngestedTests(catalog)
+    stored = StoredFacts(tests.facts, partial(foreign_keys, catalog))
     in_dbt = {asset.name for source in sources for asset in source.assets}
 
     def merged(source: Source) -> Source:
         # The catalogue still holds a model that the change removes, and may already hold one that it adds.
-        own = {asset.name for asset in source.assets}
-        whole = with_catalogue(source, estate, dict, dialect)
+        absent = in_dbt - {asset.name for asset in source.assets}
+        whole = with_catalogue(source, estate, tests.keys, dialect, stored)
         return replace(
-            whole, assets=tuple(each for each in whole.assets if each.name in own or each.name not in in_dbt)
+            whole,
+            assets=tuple(each for each in whole.assets if absent.isdisjoint((each.name, each.host))),
+            declarations=tuple(each for each in whole.declarations if each.rule.canonical.place not in absent),
         )
 
     return merged(sources[0]), merged(sources[1])
 
 
-def _with_proofs(
-    rows: list[MetricChange], metrics: MetricChanges, revision: Revision, settings: Settings
-) -> list[MetricChange]:
+def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Settings) -> list[MetricChange]:
     """One search for each cause, and one for each new rival."""
     options = settings.metric_options
     limits = {
@@ -76,7 +88,7 @@ def _with_proofs(
         if row.is_rival and metrics.rivals:
             case = Case(metrics.rivals.project, metrics.rivals.models, metrics.pairs[row], row.differences)
         else:
-            case = revision.case(*metrics.pairs[row])
+            case = metrics.verdicts.case(*metrics.pairs[row])
         project, models, pair, differences = case
         if not differences:
             proofs[row] = Proof(Search(why_not="the total is the same, and it is the groups' shares that differ"))

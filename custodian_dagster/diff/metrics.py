@@ -12,6 +12,7 @@ from custodian_dagster.metrics.discovery.names import could_be_a_measure, read_n
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.reconcile import standing_declarations
 from custodian_dagster.metrics.revisions.revision import Revision, Version
+from custodian_dagster.metrics.revisions.verdicts import Verdicts
 from custodian_dagster.metrics.sources.assets import Declaration, Source
 from custodian_dagster.metrics.sources.library import Library
 from custodian_dagster.model.estate import NoSuchEntity
@@ -35,6 +36,7 @@ class MetricChanges:
         self._revision, self._keys = revision, keys
         # Neither is ever asked about SQL, which would have it read every model.
         self._base, self._head = Library(base), Library(head)
+        self.verdicts = Verdicts(revision)
         self.notes: list[str] = []
         self.rivals: Library | None = None
         """The part of the new version in which new columns were compared with the declared metrics."""
@@ -146,7 +148,7 @@ class MetricChanges:
         asset = (self._head if new else self._base).assets[ref.model].label
         if old is None or new is None:
             return MetricChange(metric, asset, ref.column, Change.ADDED if new else Change.REMOVED, declared)
-        comparison = self._revision.compare(old, new)
+        comparison = self.verdicts.compare(old, new)
         row = replace(
             _judged(MetricChange(metric, asset, ref.column, _CHANGES[comparison.verdict], declared), comparison),
             edited=self._revision.edits_beneath(old, new),

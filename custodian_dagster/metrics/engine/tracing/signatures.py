@@ -20,6 +20,8 @@ class Signature:
     """The watched models that it passes through."""
     given: frozenset[str]
     """The watched relations whose rows it takes as given: tables, and models with a step that cannot be read."""
+    missing: frozenset[str]
+    """The names that it reads and no source has."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,14 @@ def _of_rows(select: Select) -> _Recipe:
     return recipe
 
 
+def _gathered(inputs: list[Signature]) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    return (
+        frozenset().union(*(each.models for each in inputs)),
+        frozenset().union(*(each.given for each in inputs)),
+        frozenset().union(*(each.missing for each in inputs)),
+    )
+
+
 class Signatures:
     def __init__(self, models: Collection[str], given: Collection[str]) -> None:
         """Both name what to watch for."""
@@ -126,7 +136,7 @@ class Signatures:
         if column is None:
             return rows
         value = self._solve((model, column))
-        return Signature(rows.steps + value.steps, value.formula, rows.models | value.models, rows.given | value.given)
+        return Signature(rows.steps + value.steps, value.formula, *_gathered([rows, value]))
 
     def _solve(self, wanted: _Part) -> Signature:
         stack: list[_Part] = [wanted]
@@ -148,15 +158,16 @@ class Signatures:
         if not recipe.label and not rows and not isinstance(node, Export):
             return values[0]
         inputs = [*values, *rows]
-        models = frozenset().union(*(each.models for each in inputs))
-        given = frozenset().union(*(each.given for each in inputs))
+        models, given, missing = _gathered(inputs)
         if isinstance(node, Export) and node.model in self._models:
             models |= {node.model}
         if isinstance(node, Stored) and node.label in self._given:
             given |= {node.label}
         steps = digest(recipe.label + "".join(each.steps for each in inputs)) if recipe.label or rows else None
         formula = digest(recipe.label + "".join(each.formula for each in values)) if recipe.label else None
-        return Signature(steps or values[0].steps, formula or values[0].formula, models, given)
+        return Signature(
+            steps or values[0].steps, formula or values[0].formula, models, given, missing | recipe.missing
+        )
 
 
 @dataclass
