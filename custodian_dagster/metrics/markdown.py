@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from custodian_dagster.metrics import Difference, Fragment, Verdict
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.rows import MetricRow
-from custodian_dagster.model.text import counted, markdown_code, markdown_table, markdown_text, shorten
+from custodian_dagster.metrics.wording import around_the_difference
+from custodian_dagster.model.text import counted, markdown_code, markdown_table, markdown_text, one_line, shorten
 
 _MOST_LISTED = 200
 _MOST_EXPLAINED = 25
 _MOST_DIFFERENCES = 8
+_MOST_FILTERS = 12
 _LONGEST_FRAGMENT = 1200
 
 
@@ -19,6 +21,39 @@ def diff_lines(difference: Difference) -> list[str]:
         *_side("-", difference.canonical, "the canonical definition"),
         *_side("+", difference.candidate, "this one"),
     ]
+
+
+def differing_lines(
+    difference: Difference, sides: tuple[str, str] = ("the canonical definition", "this one")
+) -> list[str]:
+    """As `diff_lines`, without a long start or end that the two fragments share."""
+    ours, theirs = difference.canonical, difference.candidate
+    if ours and theirs:
+        one, other = around_the_difference(ours.sql, theirs.sql)
+        ours, theirs = Fragment(one, ours.model), Fragment(other, theirs.model)
+    return [*_side("-", ours, sides[0]), *_side("+", theirs, sides[1])]
+
+
+def canonical_lines(canonical: MetricRow) -> list[str]:
+    """Its expression, and each condition that chooses its rows, under the model that holds it."""
+    if canonical.expression is None:
+        return []
+    filters = [each for each in canonical.filters if each.sql not in canonical.expression.sql]
+    lines = [("", canonical.expression), *(("AND " if at else "WHERE ", each) for at, each in enumerate(filters))]
+    shown = [
+        f"{word}{shorten(one_line(each.sql), _LONGEST_FRAGMENT)}    -- in {one_line(each.model)}"
+        for word, each in lines
+    ]
+    return shown[: _MOST_FILTERS + 1] + [f"-- and {len(filters) - _MOST_FILTERS} more"] * (len(filters) > _MOST_FILTERS)
+
+
+def shown_by_rows(differences: Sequence[Difference], shows: Sequence[int]) -> str:
+    """Which of several differences a counterexample shows."""
+    if len(differences) < 2:
+        return ""
+    if not shows:
+        return "Which of the differences they show could not be told."
+    return f"They show this: {' '.join(differences[at].summary for at in shows)}"
 
 
 def _side(sign: str, fragment: Fragment | None, whose: str) -> Iterator[str]:
@@ -61,7 +96,7 @@ def _reasons(row: MetricRow, with_real_gap: bool) -> Iterator[str]:
         yield markdown_text(row.acceptance.sentence)
     for difference in row.differences[:_MOST_DIFFERENCES]:
         yield f"**{difference.pattern}**{' (minor)' * difference.minor}: {markdown_text(difference.summary)}"
-        yield markdown_code("\n".join(diff_lines(difference)), "diff")
+        yield markdown_code("\n".join(differing_lines(difference)), "diff")
     if len(row.differences) > _MOST_DIFFERENCES:
         yield f"And {counted(len(row.differences) - _MOST_DIFFERENCES, 'more difference')}."
     for unknown in row.unknowns[:_MOST_DIFFERENCES]:
@@ -69,16 +104,17 @@ def _reasons(row: MetricRow, with_real_gap: bool) -> Iterator[str]:
     if row.facts:
         yield markdown_text(row.grounds)
     if row.counterexample:
-        yield from _counterexample(row.counterexample)
+        yield from _counterexample(row.counterexample, shown_by_rows(row.differences, row.shows))
     if row.real_gap and with_real_gap:
         yield markdown_text(row.real_gap.sentence)
 
 
-def _counterexample(search: Search) -> Iterator[str]:
+def _counterexample(search: Search, shown: str) -> Iterator[str]:
     if search.found is None:
         yield markdown_text(search.sentence)
         return
-    yield f"**{markdown_text(search.sentence)}** The rows are generated, and other tables are empty."
+    said = f"The rows are generated, and other tables are empty. {shown}"
+    yield f"**{markdown_text(search.sentence)}** {markdown_text(said)}"
     for table in search.found.tables:
         yield markdown_text(table.table)
         yield markdown_table(
@@ -100,5 +136,5 @@ def definition(canonical: MetricRow, *, description: str, aliases: Sequence[str]
         parts.append(f"Also called: {', '.join(map(markdown_text, aliases))}.")
     if canonical.expression:
         parts.append(f"It is computed in {markdown_text(canonical.expression.model)} as:")
-        parts.append(markdown_code(shorten(canonical.expression.sql, _LONGEST_FRAGMENT), "sql"))
+        parts.append(markdown_code("\n".join(canonical_lines(canonical)), "sql"))
     return "\n\n".join([*parts, "### Canonical SQL", markdown_code(sql, "sql")])

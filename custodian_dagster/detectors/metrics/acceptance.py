@@ -1,6 +1,7 @@
 """Taking a difference between two definitions of a metric as intended, until either changes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.audit import ACCEPTANCE, Audit, acceptance_key
@@ -19,6 +20,7 @@ class AcceptedMetric:
     judgement: Judgement
     """The records to keep, and the removal of `metric_nonconforming` where nothing else earns it."""
     sentences: tuple[str, ...]
+    keep: Mapping[str, object] = field(default_factory=dict)
 
 
 def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str, why: str = "") -> AcceptedMetric:
@@ -28,6 +30,11 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
         raise UsageError("Say who accepts the difference, with --by NAME.")
     audit = Audit(estate, run)
     asset = audit.library.find(table)
+    for each in audit.found.metrics:
+        canonical = audit.library.assets[each.canonical.model]
+        is_meant = each.name.casefold() == metric.strip().casefold() and asset.name in (canonical.name, canonical.host)
+        if is_meant and audit.change_of(each):
+            return _accept_definition(audit, run, each, f"{by} ({why})" if why else by)
     found, members = _divergent_members(audit, asset.name, metric)
     records, sentences = [], []
     for rival in dict.fromkeys(member.copy_of or member.ref for member in members):
@@ -55,6 +62,18 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
     marks = tuple(mark for mark in rejudged.judgement.marks if mark.urn in accepted)
     judged = frozenset(mark.urn for mark in marks)
     return AcceptedMetric(Judgement(NAME, run.now, judged, marks=marks, records=tuple(records)), tuple(sentences))
+
+
+def _accept_definition(audit: Audit, run: Run, metric: Metric, signature: str) -> AcceptedMetric:
+    """The new definition becomes the agreed one, and its term loses the warning."""
+    audit.definitions.accept(metric, signature)
+    record, keep = audit.definitions.records[metric.name.casefold()], audit.definitions.keep
+    rejudged = audit.result(with_proof=False).judgement
+    terms = tuple(term for term in rejudged.terms if term.key == metric.name.casefold())
+    marks = tuple(mark for mark in rejudged.marks for term in terms if mark.urn == term.urn)
+    judged = frozenset(mark.urn for mark in marks)
+    judgement = Judgement(NAME, run.now, judged, marks=marks, terms=terms, records=(record,))
+    return AcceptedMetric(judgement, (f"{metric.canonical} as it is now defines {metric.name}.",), keep)
 
 
 def _divergent_members(audit: Audit, model: str, name: str) -> tuple[Metric, list[Member]]:

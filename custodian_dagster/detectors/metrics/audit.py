@@ -6,16 +6,20 @@ from functools import partial
 from typing import Any
 
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.metrics.definitions import Definitions
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
 from custodian_dagster.detectors.metrics.measure.keys import IngestedTests, foreign_keys
+from custodian_dagster.detectors.metrics.model import Redefinition
 from custodian_dagster.metrics.counterexamples.results import Search
-from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.metrics.discovery.declared import Unresolved
 from custodian_dagster.metrics.discovery.members import Member, Metric
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Unknown, Verdict
+from custodian_dagster.metrics.disputes import disputes
+from custodian_dagster.metrics.proofs import Proof, Prover
 from custodian_dagster.metrics.reconcile import reconcile
-from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread
+from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread, by_metric
+from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
 from custodian_dagster.metrics.sources.library import load_library
 from custodian_dagster.model.estate import Estate
@@ -25,7 +29,9 @@ ACCEPTANCE = "metric_acceptance"
 _SEARCHES_FOR_A_DECLARED_METRIC = 25
 # The cost of a search follows the SQL upstream, so a deep one counts as several.
 _MODELS_IN_ONE_SEARCH = 20
-_NOT_SEARCHED = "this metric has used up its searches for the run"
+_NOT_SEARCHED = Proof(Search(why_not="this metric has used up its searches for the run"))
+_NONE_LEFT = Proof(Search(why_not="likelier disputes have used up `metric_options.counterexamples`"))
+_ONLY_MINOR = Proof(Search(why_not="none is looked for where an undeclared metric's differences are all minor"))
 
 _Accepted = Mapping[str, Mapping[str, Any]]
 
@@ -51,6 +57,7 @@ class Audit:
             stored=StoredFacts(tests.facts, partial(foreign_keys, run.catalog)),
         )
         self.found = reconcile(self.library, settings.metrics, with_discovery=self._options.discover)
+        self.definitions = Definitions(self.library, estate, run)
 
     def fingerprints(self, canonical: ColumnRef, rival: ColumnRef) -> list[str]:
         return sorted(self.library.project.column(ref.model, ref.column).fingerprint for ref in (canonical, rival))
@@ -66,11 +73,14 @@ class Audit:
             self._prove(wanted)
 
         missing = [_missing_row(item) for item in self.found.unresolved if item.is_canonical]
+        watched = {metric.name for metric, _ in wanted}
         defined = [
-            Defined(metric.declaration, rows, self.library.models[metric.canonical.model].sql or "")
+            self._defined(metric, metric.declaration, rows, watch=metric.name in watched)
             for metric, rows in tables
             if metric.declaration
         ]
+        if in_scope is None and not missing and self._sees_all:
+            self.definitions.forget_all_but([each.rows[0].metric for each in defined])
         shown = [row for _, rows in wanted for row in rows]
         unread_urns = {urn for name in self.library.unreadable for urn in self.library.assets[name].urns}
         notes = [
@@ -89,10 +99,25 @@ class Audit:
             as_of=self._run.as_of,
             scope=in_scope,
             unread=unread_urns,
-            notices=[*self.found.notes, *notes],
+            notices=[*self.found.notes, *notes, *self.definitions.notices],
+            records=list(self.definitions.records.values()),
         )
         unread = tuple(Unread(name, reason) for name, reason in self.library.unreadable.items())
         return MetricsResult((*missing, *shown), judgement, len(self.library.assets), unread)
+
+    @property
+    def _sees_all(self) -> bool:
+        """An upstream view that was not read would pass for a change of definition."""
+        return (self._estate.coverage.complete or not self._estate.rows) and not self._run.records.gap
+
+    def change_of(self, metric: Metric) -> Redefinition | None:
+        is_sound = metric.members[0].comparison.verdict is Verdict.CONFORMING
+        return self.definitions.check(metric) if metric.declaration and is_sound and self._sees_all else None
+
+    def _defined(self, metric: Metric, declaration: Declaration, rows: list[MetricRow], *, watch: bool) -> Defined:
+        change = self.change_of(metric) if watch else None
+        ending = self.definitions.endings.get(metric.name.casefold(), "")
+        return Defined(declaration, rows, self.library.models[metric.canonical.model].sql or "", change, ending)
 
     def _row(self, metric: Metric, member: Member, accepted: _Accepted) -> MetricRow:
         asset, comparison = self.library.assets[member.ref.model], member.comparison
@@ -121,6 +146,9 @@ class Audit:
             unknowns=comparison.unknowns,
             acceptance=acceptance,
             facts=self._facts(metric, origin, comparison),
+            filters=self.library.project.filters(member.ref) if member.ref == metric.canonical else (),
+            likelihood=member.likelihood,
+            is_variant=member.is_variant,
         )
 
     def _facts(self, metric: Metric, ref: ColumnRef, comparison: Comparison) -> tuple[Fact, ...]:
@@ -131,32 +159,40 @@ class Audit:
         return self.library.facts(metric.canonical, ref)
 
     def _prove(self, tables: list[tuple[Metric, list[MetricRow]]]) -> None:
-        """Adds a counterexample, and on request the real gap, to the conflicts that people will read first."""
-        finder = Finder(
+        """Gives each conflict rows that show it or the reason for none, and on request the real gap."""
+        prover = Prover(
             self.library.project,
             self.library.models,
             seconds=self._options.counterexample_time.total_seconds(),
             budget_seconds=self._options.counterexample_budget.total_seconds(),
         )
-        meter = GapMeter(self.library, finder, self._estate, self._run.settings.warehouses)
-        left_for_discovered = float(self._options.counterexamples)
-        for done, (metric, rows) in enumerate(tables):
-            self._run.progress("Searching for counterexamples", done, len(tables))
-            conflicts = [index for index, row in enumerate(rows) if row.conflicts and not row.copy_of]
-            if metric.declaration is None:
-                conflicts = [index for index in conflicts if not rows[index].only_minor][:1]
-            left = _SEARCHES_FOR_A_DECLARED_METRIC if metric.declaration else left_for_discovered
-            for index in conflicts:
-                pair = metric.canonical, metric.members[index].ref
-                if left > 0:
-                    left -= max(1, len(self.library.ancestors(*(ref.model for ref in pair))) / _MODELS_IN_ONE_SEARCH)
-                    rows[index] = replace(rows[index], counterexample=finder.find(*pair))
-                elif metric.declaration:
-                    rows[index] = replace(rows[index], counterexample=Search(why_not=_NOT_SEARCHED))
-                if self._options.real_gap and metric.declaration:
-                    rows[index] = replace(rows[index], real_gap=meter.measure(*pair))
-            if metric.declaration is None:
-                left_for_discovered = left
+        meter = GapMeter(self.library, prover.finder, self._estate, self._run.settings.warehouses)
+        canonicals = {metric.name: metric.canonical for metric, _ in tables}
+        conflicts = [row for _, rows in tables for row in rows if row.conflicts and not row.copy_of]
+        proofs = dict.fromkeys(conflicts, _ONLY_MINOR)
+        queues = [
+            ([(row, 0) for row in rows], float(_SEARCHES_FOR_A_DECLARED_METRIC), _NOT_SEARCHED)
+            for rows in by_metric(row for row in conflicts if row.declared).values()
+        ]
+        found = disputes(conflicts)
+        examples = [(each.rows[0], each.rows[0].differences.index(each.cause)) for each in found]
+        queues.append((examples, float(self._options.counterexamples), _NONE_LEFT))
+        for done, (queue, left, used_up) in enumerate(queues):
+            self._run.progress("Searching for counterexamples", done, len(queues))
+            for row, cause in queue:
+                pair = canonicals[row.metric], ColumnRef(row.model, row.column)
+                proofs[row] = prover.prove(pair, row.differences, cause) if left > 0 else used_up
+                left -= max(1, len(self.library.ancestors(*(ref.model for ref in pair))) / _MODELS_IN_ONE_SEARCH)
+        for first, *others in (each.rows for each in found):
+            proofs |= dict.fromkeys(
+                others, Proof(Search(why_not=f"the search was left to {first.place}, which has the same cause"))
+            )
+        for metric, rows in tables:
+            for at, row in enumerate(rows):
+                if proof := proofs.get(row):
+                    is_measured = self._options.real_gap and row.declared
+                    gap = meter.measure(metric.canonical, metric.members[at].ref) if is_measured else None
+                    rows[at] = replace(row, counterexample=proof.search, shows=proof.shows, real_gap=gap)
 
 
 def _is_settled(rows: list[MetricRow]) -> bool:

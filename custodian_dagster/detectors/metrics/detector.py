@@ -16,7 +16,8 @@ def detect_metrics(estate: Estate, run: Run) -> Detected[MetricsResult]:
     # The code location imports this module, and a run of other detectors should not pay for sqlglot and DuckDB.
     from custodian_dagster.detectors.metrics.audit import Audit
 
-    return Detected(Audit(estate, run).result())
+    audit = Audit(estate, run)
+    return Detected(audit.result(), audit.definitions.keep)
 
 
 def _accept(request: Acceptance, estate: Estate, run: Run) -> Taken | None:
@@ -25,7 +26,7 @@ def _accept(request: Acceptance, estate: Estate, run: Run) -> Taken | None:
     from custodian_dagster.detectors.metrics.acceptance import accept_metric
 
     accepted = accept_metric(estate, run, request.table, request.metric, by=request.by, why=request.why)
-    return Taken("difference", accepted.judgement, accepted.sentences)
+    return Taken("difference", accepted.judgement, accepted.sentences, accepted.keep)
 
 
 def _differences(finding: Finding) -> list[tuple[str, str]]:

@@ -6,18 +6,21 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from custodian_dagster.detectors.metrics import redefinitions
 from custodian_dagster.detectors.metrics.model import (
     CANONICAL_SQL,
+    CUT_SHORT,
     METRIC_CANONICAL,
     METRIC_NONCONFORMING,
     PATTERN_LABELS,
+    Redefinition,
 )
 from custodian_dagster.metrics import Verdict
 from custodian_dagster.metrics.markdown import definition, diff_lines, evidence
 from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.findings import Document, Finding, Judgement, Mark, Severity, Term
+from custodian_dagster.model.findings import Document, Finding, Judgement, Mark, Record, Severity, Term
 from custodian_dagster.model.labels import own_prefix
 from custodian_dagster.model.text import counted, markdown_text
 from custodian_dagster.model.urns import digest
@@ -35,6 +38,9 @@ class Defined:
     rows: Sequence[MetricRow]
     """The canonical one first."""
     sql: str
+    change: Redefinition | None = None
+    ending: str = ""
+    """Why an earlier change is no longer pending."""
 
 
 def judge_metrics(
@@ -46,6 +52,7 @@ def judge_metrics(
     scope: frozenset[str] | None,
     unread: Collection[str],
     notices: Sequence[str],
+    records: Sequence[Record] = (),
 ) -> Judgement:
     """`scope` is None when the run may judge everything."""
 
@@ -55,8 +62,9 @@ def judge_metrics(
     broken = [*missing, *(metric.rows[0] for metric in metrics if metric.rows[0].verdict is Verdict.UNKNOWN)]
     sound = [metric for metric in metrics if metric.rows[0].verdict is not Verdict.UNKNOWN]
     findings = [_broken_finding(estate, row) for row in broken]
+    findings += [redefinitions.finding(NAME, estate, metric.rows, metric.change) for metric in sound if metric.change]
     findings += [
-        _conflict_finding(estate, metric.rows, row)
+        _conflict_finding(estate, metric, row)
         for metric in sound
         for row in metric.rows
         if row.conflicts and not row.copy_of and inside(row.urns)
@@ -90,6 +98,8 @@ def judge_metrics(
         marks=tuple(mark for urn, mark in marks.items() if urn in judged),
         documents=tuple(documents),
         terms=tuple(terms),
+        records=tuple(records),
+        closing_reasons={urn: metric.ending for metric in sound if metric.ending for urn in metric.rows[0].urns},
         notices=tuple(notices),
     )
 
@@ -131,14 +141,14 @@ def _marks(
 
 def _bounded(sql: str) -> str:
     raw = sql.strip().encode("utf-8", "replace")
-    cut = "\n-- Cut short. The asset's own definition has the rest."
-    return raw[:_LONGEST_SQL_BYTES].decode("utf-8", "ignore") + cut * (len(raw) > _LONGEST_SQL_BYTES)
+    return raw[:_LONGEST_SQL_BYTES].decode("utf-8", "ignore") + CUT_SHORT * (len(raw) > _LONGEST_SQL_BYTES)
 
 
 def _term(metric: Defined) -> Term:
     rule = metric.declaration.rule
     text = definition(metric.rows[0], description=rule.description, aliases=rule.aliases, sql=_bounded(metric.sql))
-    return Term(rule.name.casefold(), rule.name, text)
+    warning = [redefinitions.warning(metric.rows[0], metric.change)] if metric.change else []
+    return Term(rule.name.casefold(), rule.name, "\n\n".join([*warning, text]))
 
 
 def _title(metric: str) -> str:
@@ -166,14 +176,16 @@ def _document(metric: Defined) -> Document:
     )
 
 
-def _conflict_finding(estate: Estate, rows: Sequence[MetricRow], row: MetricRow) -> Finding:
-    canonical = rows[0]
+def _conflict_finding(estate: Estate, metric: Defined, row: MetricRow) -> Finding:
+    rows, canonical = metric.rows, metric.rows[0]
+    # The change to the canonical definition is the one piece of news, and it names those that it leaves behind.
+    is_echo = metric.change is not None and redefinitions.leaves_behind(metric.change, row)
     copies = [urn for other in rows if other.copy_of == row.place for urn in other.urns[:1]]
     downstream = estate.lineage.downstream(*row.urns)
     return Finding(
         detector=NAME,
         cause=f"{row.metric.casefold()} {row.place.casefold()}",
-        severity=Severity.INFO if row.only_minor else Severity.WARNING,
+        severity=Severity.INFO if row.only_minor or is_echo else Severity.WARNING,
         title=f"{row.place} is not the canonical {row.metric} ({', '.join(row.patterns)})",
         urn=row.urn,
         facts=(("Canonical", canonical.place), *_facts(row)),

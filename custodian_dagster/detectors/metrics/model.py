@@ -1,11 +1,14 @@
-"""The labels of the metrics detector, on entities and in its findings."""
+"""The labels of the metrics detector, and what it knows of a definition that has changed."""
 
-from custodian_dagster.metrics import Pattern
+from dataclasses import dataclass
+
+from custodian_dagster.metrics import Comparison, Pattern
 from custodian_dagster.model.labels import AMBER, GREEN, Owned, PropertyText, TagText
 
 METRIC_CANONICAL = "urn:li:tag:custodian.metric_canonical"
 METRIC_NONCONFORMING = "urn:li:tag:custodian.metric_nonconforming"
 CANONICAL_SQL = "urn:li:structuredProperty:custodian.canonical_sql"
+CUT_SHORT = "\n-- Cut short. The asset's own definition has the rest."
 
 OWNS = Owned(
     {
@@ -21,3 +24,18 @@ OWNS = Owned(
 )
 
 PATTERN_LABELS = {pattern: pattern.replace("_", " ").capitalize() for pattern in Pattern}
+
+
+@dataclass(frozen=True)
+class Redefinition:
+    """A declared metric whose canonical SQL no longer means what was agreed, or may not."""
+
+    identity: str
+    """The same for as long as the new meaning is."""
+    since: str
+    was: str
+    """The column that was canonical."""
+    comparison: Comparison
+    """`canonical` is the agreed version, and `candidate` today's."""
+    followers: tuple[str, ...]
+    """The other columns that gave the agreed number."""

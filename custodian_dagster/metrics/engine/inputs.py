@@ -29,6 +29,8 @@ class Model:
     """Its platform and environment. Of several relations with one name, that of the selecting model's realm wins."""
     facts: tuple[Fact, ...] = ()
     """What is asserted of it besides keys. Their `relation` is not read, and a `parent` is named as SQL would."""
+    template: str = ""
+    """A digest of its uncompiled text, where compiling writes the time of day into the SQL."""
     edition: str = ""
     """Tells two versions of one model apart. Each selects the parents of its own edition, where there are any."""
 

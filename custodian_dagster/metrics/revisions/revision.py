@@ -1,5 +1,6 @@
 """What an edit reaches, and what it leaves as it was. Nothing else of the project is ever parsed."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,9 @@ from custodian_dagster.metrics.engine import (
 from custodian_dagster.metrics.engine.tracing.signatures import Signature, Signatures
 from custodian_dagster.metrics.revisions.mentions import Mentions
 from custodian_dagster.metrics.sources.assets import Source
+
+# A date or time, the id of an invocation, and the length that dbt gives a spine which ends today.
+_OF_THE_MOMENT = re.compile(r"'\d{4}-\d\d-\d\d[^']*'|'[0-9a-f-]{36}'|generated_number\s*<=\s*\d+")
 
 
 class Version:
@@ -62,6 +66,7 @@ class Revision:
         """`parents` and `unseen_edits` tell what no SQL shows, as for a Python model or a seed."""
         self._unseen = unseen_edits or {}
         old, new = ({asset.name: asset.model for asset in side.assets} for side in (before, after))
+        new |= {name: replace(new[name], sql=old[name].sql) for name in old if _is_recompiled(old[name], new.get(name))}
         self.edited = {name for name in old.keys() | new.keys() if _text(old.get(name)) != _text(new.get(name))}
         self.edited |= self._unseen.keys() & new.keys()
         for name in old.keys() & new.keys():
@@ -174,6 +179,13 @@ def _text(model: Model | None) -> object:
 
 def _without_facts(model: Model) -> Model:
     return replace(model, keys=(), facts=())
+
+
+def _is_recompiled(old: Model, new: Model | None) -> bool:
+    """The same template, compiled at another time."""
+    if not (new and old.template and old.template == new.template):
+        return False
+    return _OF_THE_MOMENT.sub("", old.sql or "") == _OF_THE_MOMENT.sub("", new.sql or "")
 
 
 def _aligned(old: Model, new: Model) -> tuple[Model, Model]:

@@ -23,7 +23,7 @@ class Library:
         self.assets = {asset.name: asset for asset in sorted(source.assets, key=lambda asset: asset.name)}
         self.models: dict[str, Model] = {name: asset.model for name, asset in self.assets.items()}
         self.project = Project(self.models.values(), source.tables, keys=keys or {}, trust_references=True)
-        self._keyed = list(keys or ())
+        self.keys = keys or {}
         self._comparisons: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
         self._facts: dict[tuple[ColumnRef, ColumnRef], tuple[Fact, ...]] = {}
         self._ancestors: dict[tuple[str, ...], set[str]] = {}
@@ -62,7 +62,7 @@ class Library:
     def unused_keys(self) -> list[str]:
         """Names in the settings' `keys` that no SQL mentions, which is how a typing mistake shows."""
         text = " ".join((*self.assets, *(model.sql or "" for model in self.models.values()))).lower()
-        return [name for name in self._keyed if self.assets and plain_name(name).rpartition(".")[2] not in text]
+        return [name for name in self.keys if self.assets and plain_name(name).rpartition(".")[2] not in text]
 
     @cached_property
     def _children(self) -> Mapping[str, list[str]]:

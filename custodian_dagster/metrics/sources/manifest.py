@@ -14,10 +14,12 @@ from custodian_dagster.metrics.sources.dbt_keys import Node, declared_keys
 from custodian_dagster.metrics.sources.dbt_tests import failed_tests
 from custodian_dagster.metrics.sources.loaded import Asserted, as_properties
 from custodian_dagster.model.errors import SettingsError
+from custodian_dagster.model.urns import digest
 
 NOT_COMPILED = "not compiled: run `dbt compile`"
 
 _INCREMENTAL_BLOCK = re.compile(r"\{%-?\s*if\s+is_incremental\(\)\s*-?%\}((?:(?!\{%).)*)\{%-?\s*endif\s*-?%\}", re.S)
+_READS_THE_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime|date_spine")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
 
 
@@ -177,8 +179,9 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
     problem = None if sql else NOT_COMPILED
     if (language := node.get("language") or "sql") != "sql":
         sql, problem = None, f"{language.capitalize()}, not SQL"
+    raw = node.get("raw_code") or node.get("raw_sql") or ""
     if sql and materialized == "incremental":
-        sql = _without_load_windows(sql, node.get("raw_code") or node.get("raw_sql") or "")
+        sql = _without_load_windows(sql, raw)
     ephemeral = materialized == "ephemeral"
     return Model(
         name=name,
@@ -192,6 +195,7 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
         incremental=materialized == "incremental",
         default_schema=".".join(part for part in (node.get("database"), node.get("schema")) if part) or None,
         problem=problem,
+        template=digest(raw) if _READS_THE_CLOCK.search(raw) else "",
     )
 
 

@@ -1,0 +1,120 @@
+"""Keeps the agreed definition of each declared metric, and notices when the SQL comes to mean something else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from custodian_dagster.detection.run import Run
+from custodian_dagster.detectors.metrics.model import CANONICAL_SQL, CUT_SHORT, Redefinition
+from custodian_dagster.metrics.discovery.members import Metric, agrees
+from custodian_dagster.metrics.engine import Comparison, Unknown, Verdict
+from custodian_dagster.metrics.revisions.snapshot import Snapshot
+from custodian_dagster.metrics.sources.library import Library
+from custodian_dagster.model.findings import Record, Term
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.text import markdown_text, moment
+from custodian_dagster.model.urns import digest
+
+KIND = "metric_definition"
+_STATE_KEY = "metrics/definitions"
+# A record holds two, and must stay far below the megabyte that an aspect may have.
+_LONGEST_PACKED = 300_000
+
+_Data = dict[str, Any]
+
+
+class Definitions:
+    """The state holds each definition. Once one has changed, a record in the catalogue holds it and the decision."""
+
+    def __init__(self, library: Library, estate: Estate, run: Run) -> None:
+        self._library, self._estate, self._run = library, estate, run
+        self._local: dict[str, _Data] = run.state.read(_STATE_KEY) or {}
+        self._kept = dict(self._local)
+        self._accepted: dict[str, _Data] = {}
+        self._may_move = run.may_move_baseline("metrics")
+        self.records: dict[str, Record] = {}
+        self.endings: dict[str, str] = {}
+        """By metric, why a change that was pending no longer is."""
+        self.notices: list[str] = []
+
+    @property
+    def keep(self) -> Mapping[str, object]:
+        return {_STATE_KEY: dict(self._kept)} if self._kept != self._local else {}
+
+    def check(self, metric: Metric) -> Redefinition | None:
+        """How the canonical column differs from the agreed definition, if it does."""
+        key, now = metric.name.casefold(), Snapshot.of(self._library, metric.canonical)
+        known = self._accepted.get(key) or self._run.records.get(KIND, key) or self._local.get(key)
+        known = known or self._as_published(key, now)
+        agreed = self._unpacked(metric, known.get("agreed"))
+        comparison = self._compared(agreed, now) if agreed else None
+        if agreed is None or comparison is None or comparison.verdict is Verdict.CONFORMING:
+            ending = "The definition is as it was before." if "pending" in known else known.get("ending", "")
+            self.endings[key] = ending
+            is_as_stored = agreed is not None and agreed == now
+            self._store(metric, _agreed(metric, known["agreed"] if is_as_stored else now.packed(), ending))
+            return None
+        pending = known.get("pending") or {}
+        seen = self._unpacked(metric, pending.get("sql"))
+        if seen is None or self._compared(seen, now).verdict is not Verdict.CONFORMING:
+            self.endings[key] = "The definition has changed again." if pending else ""
+            fingerprint = self._library.project.column(now.column.model, now.column.column).fingerprint
+            identity = digest(fingerprint, *(each.summary for each in comparison.differences))
+            pending = {"id": identity, "since": moment(self._run.now), "sql": now.packed()}
+        self._store(metric, {"agreed": known["agreed"], "followers": known["followers"], "pending": pending})
+        return Redefinition(pending["id"], pending["since"], str(agreed.column), comparison, tuple(known["followers"]))
+
+    def accept(self, metric: Metric, signature: str) -> None:
+        key, ending = metric.name.casefold(), f"{signature} accepted the new definition."
+        self._kept = dict(self._local)
+        self._kept[key] = self._accepted[key] = _agreed(
+            metric, Snapshot.of(self._library, metric.canonical).packed(), ending
+        )
+        self._store(metric, self._accepted[key])
+
+    def forget_all_but(self, names: Sequence[str]) -> None:
+        declared = {name.casefold() for name in names}
+        self.records |= {key: Record(KIND, key, None) for key in self._run.records.all(KIND).keys() - declared}
+        if self._may_move:
+            self._kept = {key: data for key, data in self._kept.items() if key in declared}
+
+    def _as_published(self, key: str, now: Snapshot) -> _Data:
+        """With the state lost, the glossary term still has the canonical model's own SQL."""
+        term = self._estate.entities.get(Term(key, "", "").urn)
+        sql = str(next(iter(term.properties.get(CANONICAL_SQL, ())), "")) if term and not term.removed else ""
+        if not sql or sql.endswith(CUT_SHORT):
+            return {}
+        models = tuple(replace(each, sql=sql) if each.name == now.column.model else each for each in now.models)
+        return {"agreed": replace(now, models=models).packed(), "followers": []}
+
+    def _compared(self, old: Snapshot, new: Snapshot) -> Comparison:
+        try:
+            return old.compare(new, self._library)
+        except RecursionError:
+            reason = f"The two versions of {new.column} are nested too deeply to compare."
+            return Comparison(Verdict.UNKNOWN, unknowns=(Unknown(reason, "Compare their SQL by eye."),))
+
+    def _unpacked(self, metric: Metric, text: str | None) -> Snapshot | None:
+        try:
+            return Snapshot.unpacked(text) if text else None
+        except ValueError as error:
+            self.notices.append(f"The stored definition of {metric.name} is damaged ({error}). Today's replaces it.")
+            return None
+
+    def _store(self, metric: Metric, data: _Data) -> None:
+        key = metric.name.casefold()
+        if self._may_move or key not in self._local:
+            self._kept[key] = data
+        if "pending" not in data and not data["ending"] and not self._run.records.get(KIND, key):
+            return
+        if max(len(data["agreed"]), len(data.get("pending", {}).get("sql", ""))) > _LONGEST_PACKED:
+            self.notices.append(f"The definition of {metric.name} is too long for the catalogue, and is kept locally.")
+            self.records[key] = Record(KIND, key, None)
+            return
+        text = f"The SQL of {metric.name} as it was last agreed. Custodian compares each day's with it."
+        self.records[key] = Record(KIND, key, data, f"Custodian: the agreed {metric.name}", markdown_text(text))
+
+
+def _agreed(metric: Metric, packed: str, ending: str) -> _Data:
+    followers = sorted(str(member.ref) for member in metric.members[1:] if agrees(member.comparison))
+    return {"agreed": packed, "followers": followers, "ending": ending}

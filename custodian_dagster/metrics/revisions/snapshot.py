@@ -1,0 +1,70 @@
+"""A column's definition as it stood, with all that it selects from, in a form that a record can hold."""
+
+import zlib
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Model, Table, Verdict
+from custodian_dagster.metrics.engine.planning.relations import agree, names_of
+from custodian_dagster.metrics.revisions.revision import Revision
+from custodian_dagster.metrics.revisions.verdicts import Verdicts
+from custodian_dagster.metrics.sources.assets import Asset, Source
+from custodian_dagster.metrics.sources.library import Library
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    column: ColumnRef
+    models: tuple[Model, ...]
+    tables: tuple[Table, ...]
+
+    @classmethod
+    def of(cls, library: Library, column: ColumnRef) -> "Snapshot":
+        names = sorted({column.model, *library.ancestors(column.model)})
+        read = {table for name in names for table in library.project.tables(name)}
+        tables = tuple(table for table in library.source.tables if table.name in read)
+        return cls(column, tuple(library.models[name] for name in names), tables)
+
+    def packed(self) -> str:
+        return b64encode(zlib.compress(msgspec.json.encode(self))).decode()
+
+    @classmethod
+    def unpacked(cls, text: str) -> "Snapshot":
+        """Raises `ValueError` if the text is damaged."""
+        try:
+            return msgspec.json.decode(zlib.decompress(b64decode(text)), type=cls)
+        except (zlib.error, msgspec.DecodeError) as error:
+            raise ValueError(str(error)) from error
+
+    def has_the_sql_of(self, other: "Snapshot") -> bool:
+        ours, theirs = ([(model.name, model.sql) for model in each.models] for each in (self, other))
+        return self.column == other.column and ours == theirs
+
+    def compare(self, later: "Snapshot", library: Library) -> Comparison:
+        """`later` is of the library, whose tables and tests describe the data for both."""
+        if self.has_the_sql_of(later):
+            return Comparison(Verdict.CONFORMING)
+        read = {table.name for table in (*self.tables, *later.tables)}
+        own = {model.name for model in (*self.models, *later.models)}
+        staging = [
+            model
+            for name, model in library.models.items()
+            if model.keys and name not in own and not library.project.parents(name)
+            if not read.isdisjoint(library.project.tables(name))
+        ]
+        tables = (*later.tables, *(table for table in self.tables if not _is_among(table, later.tables)))
+        # A manifest and a catalogue name the platform differently, and a team may go from one to the other.
+        before, after = (
+            Source(
+                tuple(Asset(replace(model, realm=""), model.name) for model in (*each.models, *staging)),
+                tuple(replace(table, realm="") for table in tables),
+            )
+            for each in (self, later)
+        )
+        return Verdicts(Revision(before, after, keys=library.keys)).compare(self.column, later.column)
+
+
+def _is_among(table: Table, tables: tuple[Table, ...]) -> bool:
+    return any(agree(one, other) for each in tables for one in names_of(each) for other in names_of(table))
