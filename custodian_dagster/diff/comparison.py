@@ -9,7 +9,7 @@ from pathlib import Path
 
 from custodian_dagster.catalog.census import take_census
 from custodian_dagster.catalog.facts_usage import usage_reader
-from custodian_dagster.catalog.protocol import CatalogReader
+from custodian_dagster.catalog.protocol import CatalogError, CatalogReader
 from custodian_dagster.detection.run import no_progress
 from custodian_dagster.detectors.metrics.measure.keys import IngestedTests, foreign_keys
 from custodian_dagster.diff.columns import ColumnChanges
@@ -23,7 +23,7 @@ from custodian_dagster.metrics.revisions.revision import Revision
 from custodian_dagster.metrics.sources.assets import Source
 from custodian_dagster.metrics.sources.catalogue import with_catalogue
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
-from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.settings import Settings
 
 _NOT_SEARCHED = Proof(Search(why_not="the run has used up its `metric_options.counterexamples` searches"))
@@ -35,8 +35,12 @@ def diff_projects(base: Path, head: Path, settings: Settings, catalog: CatalogRe
     old, new = targets.base.source, targets.head.source
     estate = Estate((), datetime.now(UTC))
     if catalog and (old != new or targets.unseen_edits):
-        estate = take_census(catalog, usage_reader([]), estate.observed_at, no_progress, may_be_empty=True)
-        old, new = _with_catalogue(targets, estate, catalog, settings.metric_options.dialect)
+        try:
+            estate = take_census(catalog, usage_reader([]), estate.observed_at, no_progress, may_be_empty=True)
+            old, new = _with_catalogue(targets, estate, catalog, settings.metric_options.dialect)
+        except CatalogError as error:
+            # What the manifests alone tell is still worth having.
+            estate = Estate((), estate.observed_at, Coverage({"catalogue": TypeCoverage(None, 0, str(error))}))
     parents = {
         name: targets.base.parents.get(name, set()) | targets.head.parents.get(name, set())
         for name in targets.base.parents.keys() | targets.head.parents.keys()
@@ -47,8 +51,11 @@ def diff_projects(base: Path, head: Path, settings: Settings, catalog: CatalogRe
     assets = {asset.name: asset for asset in (*new.assets, *old.assets)}
     columns = ColumnChanges(revision, targets, assets, estate, metrics.still_declared).rows()
     notes = [*metrics.notes, *_unjudged(revision, targets), *(note for note in new.notes if note not in old.notes)]
-    notes += [f"The catalogue was not read whole, so consumers may be missing: {gap}" for gap in estate.coverage.gaps]
-    edits = {name: _lines(old, new, name) for name in sorted(revision.edited) if not assets[name].host}
+    notes += [
+        f"The catalogue was not read whole, so consumers may be missing: {gap}" for gap in estate.coverage.gaps[:1]
+    ]
+    texts = [{asset.name: asset.model.sql for asset in side.assets} for side in (old, new)]
+    edits = {name: _lines(*(side.get(name) for side in texts)) for name in sorted(revision.edited)}
     return ProjectDiff(tuple(rows), tuple(columns), edits, tuple(notes), not estate.coverage.complete)
 
 
@@ -110,10 +117,7 @@ def _unjudged(revision: Revision, targets: Targets) -> Iterator[str]:
             yield f"The change reaches a model that cannot be read. {problem.reason} {problem.settled_by}"
 
 
-def _lines(base: Source, head: Source, name: str) -> str:
-    old, new = (
-        [line.strip() for asset in side.assets if asset.name == name for line in (asset.model.sql or "").splitlines()]
-        for side in (base, head)
-    )
-    lines = list(unified_diff(list(filter(None, old)), list(filter(None, new)), n=0, lineterm=""))[2:]
+def _lines(old: str | None, new: str | None) -> str:
+    before, after = ([*filter(None, map(str.strip, (sql or "").splitlines()))] for sql in (old, new))
+    lines = list(unified_diff(before, after, n=0, lineterm=""))[2:]
     return "\n".join(f"{line[0]} {line[1:]}" for line in lines if line[0] != "@")

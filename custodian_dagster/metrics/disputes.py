@@ -17,6 +17,10 @@ class Dispute:
     """As the first row has it."""
 
     @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(row.metric for row in self.rows))
+
+    @property
     def is_variant(self) -> bool:
         """Whether the models' names account for it, so that it is probably meant."""
         return self.rows[0].is_variant

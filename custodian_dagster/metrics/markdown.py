@@ -1,5 +1,6 @@
 """The evidence about a metric in Markdown, for DataHub's documents and terms and for Dagster's UI."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from custodian_dagster.metrics import Difference, Fragment, Verdict
@@ -11,8 +12,8 @@ from custodian_dagster.model.text import counted, markdown_code, markdown_table,
 _MOST_LISTED = 200
 _MOST_EXPLAINED = 25
 _MOST_DIFFERENCES = 8
-_MOST_FILTERS = 12
 _LONGEST_FRAGMENT = 1200
+_IS_CLAUSE = re.compile(r"(HAVING|QUALIFY|ORDER BY|LIMIT|(\w+ ){0,2}JOIN) |.* AS \w+$|(SUM|COUNT|AVG|MIN|MAX)\(")
 
 
 def diff_lines(difference: Difference) -> list[str]:
@@ -23,28 +24,31 @@ def diff_lines(difference: Difference) -> list[str]:
     ]
 
 
-def differing_lines(
-    difference: Difference, sides: tuple[str, str] = ("the canonical definition", "this one")
-) -> list[str]:
-    """As `diff_lines`, without a long start or end that the two fragments share."""
+def differing_parts(difference: Difference) -> tuple[Fragment | None, Fragment | None]:
+    """Its two fragments, without a long start or end that they share."""
     ours, theirs = difference.canonical, difference.candidate
-    if ours and theirs:
-        one, other = around_the_difference(ours.sql, theirs.sql)
-        ours, theirs = Fragment(one, ours.model), Fragment(other, theirs.model)
-    return [*_side("-", ours, sides[0]), *_side("+", theirs, sides[1])]
+    if not (ours and theirs):
+        return ours, theirs
+    one, other = around_the_difference(ours.sql, theirs.sql)
+    return Fragment(one, ours.model), Fragment(other, theirs.model)
 
 
-def canonical_lines(canonical: MetricRow) -> list[str]:
-    """Its expression, and each condition that chooses its rows, under the model that holds it."""
-    if canonical.expression is None:
+def differing_lines(
+    difference: Difference, one: str = "the canonical definition", other: str = "this one"
+) -> list[str]:
+    ours, theirs = differing_parts(difference)
+    return [*_side("-", ours, one), *_side("+", theirs, other)]
+
+
+def canonical_parts(canonical: MetricRow) -> list[Fragment]:
+    """Its expression, then each condition that chooses its rows, in whichever model that is written."""
+    if (expression := canonical.expression) is None:
         return []
-    filters = [each for each in canonical.filters if each.sql not in canonical.expression.sql]
-    lines = [("", canonical.expression), *(("AND " if at else "WHERE ", each) for at, each in enumerate(filters))]
-    shown = [
-        f"{word}{shorten(one_line(each.sql), _LONGEST_FRAGMENT)}    -- in {one_line(each.model)}"
-        for word, each in lines
+    filters = [each for each in canonical.filters if each.sql not in expression.sql]
+    return [
+        expression,
+        *(Fragment(each.sql if _IS_CLAUSE.match(each.sql) else f"WHERE {each.sql}", each.model) for each in filters),
     ]
-    return shown[: _MOST_FILTERS + 1] + [f"-- and {len(filters) - _MOST_FILTERS} more"] * (len(filters) > _MOST_FILTERS)
 
 
 def shown_by_rows(differences: Sequence[Difference], shows: Sequence[int]) -> str:
@@ -136,5 +140,9 @@ def definition(canonical: MetricRow, *, description: str, aliases: Sequence[str]
         parts.append(f"Also called: {', '.join(map(markdown_text, aliases))}.")
     if canonical.expression:
         parts.append(f"It is computed in {markdown_text(canonical.expression.model)} as:")
-        parts.append(markdown_code("\n".join(canonical_lines(canonical)), "sql"))
+        lines = (
+            f"{shorten(each.sql, _LONGEST_FRAGMENT)}    -- in {one_line(each.model)}"
+            for each in canonical_parts(canonical)
+        )
+        parts.append(markdown_code("\n".join(lines), "sql"))
     return "\n\n".join([*parts, "### Canonical SQL", markdown_code(sql, "sql")])

@@ -37,6 +37,15 @@ def section_entries(sections: Sequence[Section]) -> dict[str, str]:
     return entries
 
 
+def page(sections: Sequence[Section]) -> str:
+    """Whole, as one document."""
+    parts: list[str] = []
+    for section in sections:
+        parts += [f"### {markdown_text(section.title)}", markdown_text(section.headline)]
+        parts += _contents(Group("", "", section.blocks))
+    return "\n\n".join(filter(None, parts))
+
+
 def summary_entries(key: str, headline: str, header: Sequence[str], rows: Rows, total: int) -> dict[str, str]:
     """What does not fit the page is cut to a glance, and the whole follows it as `details`."""
     rows = rows[:_WORST_ROWS]

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detectors.metrics.definitions import Definitions
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
+from custodian_dagster.detectors.metrics.measure.definitions import Definitions
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
 from custodian_dagster.detectors.metrics.measure.keys import IngestedTests, foreign_keys
 from custodian_dagster.detectors.metrics.model import Redefinition
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.discovery.declared import Unresolved
 from custodian_dagster.metrics.discovery.members import Member, Metric
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Unknown, Verdict
 from custodian_dagster.metrics.disputes import disputes
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Unknown, Verdict
 from custodian_dagster.metrics.proofs import Proof, Prover
 from custodian_dagster.metrics.reconcile import reconcile
 from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult, Unread, by_metric

@@ -70,7 +70,7 @@ def warning(canonical: MetricRow, change: Redefinition) -> str:
         "Figures from before and after may not be comparable."
     ]
     for difference in comparison.differences[:_MOST_DIFFERENCES]:
-        lines = differing_lines(difference, ("the old version", "the new version"))
+        lines = differing_lines(difference, "the old version", "the new version")
         parts += [markdown_text(difference.summary), markdown_code("\n".join(lines), "diff")]
     parts += [markdown_text(comparison.reason)] if comparison.reason and not comparison.differences else []
     return "\n\n".join([*parts, "To take it as intended:", markdown_code(_command(canonical), "console")])

@@ -1,7 +1,7 @@
 """Metrics as people and programs see them: claimants, the fragments that differ, and rows on which they disagree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Literal
@@ -9,6 +9,9 @@ from typing import Any, Literal
 import msgspec
 
 from custodian_dagster.metrics import Difference, Fragment, Verdict
+from custodian_dagster.metrics.counterexamples.results import Counterexample
+from custodian_dagster.metrics.disputes import Dispute, disputes
+from custodian_dagster.metrics.markdown import canonical_parts, differing_parts, shown_by_rows
 from custodian_dagster.metrics.rows import MetricRow, MetricsResult, by_metric
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
@@ -21,6 +24,7 @@ _MOST_IN_REPORT, _MOST_IN_DAGSTER, _MOST_IN_TERMINAL, _MOST_DIFFERENCES = 30, 15
 _JSON_KEYS = (
     *("metric", "declared", "asset", "column", "urn", "canonical", "verdict", "patterns", "model", "urns", "found_by"),
     *("copy_of", "differences", "unknowns", "counterexample", "real_gap", "accepted", "acceptance", "facts"),
+    *("shows", "filters"),
 )
 _FIELDS = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
 _TONES = {"divergent": Tone.WARNING, "unknown": Tone.UNKNOWN, "accepted": Tone.PLAIN, "conforming": Tone.GOOD}
@@ -41,9 +45,11 @@ def metrics_headline(result: MetricsResult) -> str:
         )
     if clusters := by_metric(row for row in result.rows if not row.declared):
         differing = sum(any(row.conflicts for row in rows) for rows in clusters.values())
+        causes = len(disputes(result.rows))
         sentences.append(
             f"{counted(len(clusters), 'undeclared metric')} with several definitions, {differing:,} with a divergence."
         )
+        sentences += [f"They come down to {counted(causes, 'cause')}."] * (0 < causes < differing)
     elif not declared:
         sentences.append("No metric is declared, and no rival definitions were found.")
     return " ".join(sentences)
@@ -87,7 +93,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     verdicts = Counter(row.verdict for row in result.rows if row.declared and not row.canonical)
     declared = [rows for rows in metrics.values() if rows[0].declared]
     declared.sort(key=lambda rows: all(row.verdict is Verdict.CONFORMING or row.accepted for row in rows))
-    contested = [rows for rows in metrics.values() if not rows[0].declared and _rivals(rows)]
+    found = disputes(result.rows)
     settle = "A metric that is not declared raises no finding. To settle one, add it to the settings: `{}`"
     first_two = [*metrics][:2]
 
@@ -100,16 +106,22 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     def in_dagster(name: str) -> Group:
         return replace(_metric(subject, metrics[name], claimants=200, explained=25), key=f"diffs: {name}")
 
+    def in_brief(dispute: Dispute) -> Group:
+        return _dispute_in_brief(dispute, metrics[dispute.rows[0].metric][0])
+
+    by_cause = table(["Cause", "Written in", "Columns"], found, _dispute_cells)
+    meaning = "Undeclared metrics that disagree, by cause. The likeliest conflict is first."
     unread = table(["Asset", "Why"], result.unread, lambda it: [Cell(it.asset, kind="name"), it.reason])
     hidden = "Definitions that could not be used, and so may hide a claimant."
     doubted = [*dict.fromkeys(row.metric for row in doubtful)]
     blocks: list[Block] = [
         only(Place.DAGSTER, table(["Metric", "Column", "Verdict", "Why"], doubtful, worst)),
         first_of(_MOST_IN_DAGSTER, "metric", doubted, in_dagster, places=Place.DAGSTER),
+        Group("Disputes", meaning, [by_cause], "disputes", places=~Place.TERMINAL),
         first_of(_MOST_IN_REPORT, "metric", [*metrics], in_report, places=Place.REPORT),
         first_of(_MOST_IN_TERMINAL, "declared metric", declared, _declared_in_brief, places=Place.TERMINAL),
-        first_of(_MOST_IN_TERMINAL, "undeclared metric", contested, _contested_in_brief, places=Place.TERMINAL),
-        *(Text(settle.format(declaration(rows[0])), quiet=True) for rows in contested[:1]),
+        first_of(_MOST_IN_TERMINAL, "dispute", found, in_brief, places=Place.TERMINAL),
+        *(Text(settle.format(declaration(metrics[each.rows[0].metric][0])), quiet=True) for each in found[:1]),
         Group("Not read", hidden, [unread], "not read", open=False, places=~Place.TERMINAL),
         first_of(5, "reason", unread_lines(result), Text, places=Place.TERMINAL),
     ]
@@ -150,7 +162,7 @@ def _metric(subject: Subject, rows: list[MetricRow], *, claimants: int, explaine
     has_gaps = any(row.real_gap for row in rows)
     header = ["Claimant", "Verdict", *["Real gap"] * has_gaps, "Found by", "Why"]
     blocks: list[Block] = [
-        *(Diff([_excerpt(" ", "canonical", row.expression)]) for row in ranked[:1] if row.canonical and row.expression),
+        *(_definition(row) for row in ranked[:1] if row.canonical and row.expression),
         table(header, ranked, partial(_cells, subject, has_gaps), claimants),
         *(
             Group(row.place, ", ".join(row.patterns), [*_evidence(row)], open=row is doubtful[0], badge=_badge(row))
@@ -169,7 +181,7 @@ def _evidence(row: MetricRow) -> Iterator[Block]:
         yield Text(row.acceptance.sentence)
     for difference in row.differences[:_MOST_DIFFERENCES]:
         yield Text(difference.summary, f"{difference.pattern}{' (minor)' * difference.minor}")
-        yield _diff(difference)
+        yield excerpts(difference)
     if len(row.differences) > _MOST_DIFFERENCES:
         yield Text(f"And {counted(len(row.differences) - _MOST_DIFFERENCES, 'more difference')}.", quiet=True)
     yield from (Text(f"{each.reason} {each.settled_by}", "Undecided") for each in row.unknowns[:_MOST_DIFFERENCES])
@@ -178,16 +190,27 @@ def _evidence(row: MetricRow) -> Iterator[Block]:
     if row.real_gap:
         yield Text(row.real_gap.sentence, "" if row.real_gap.why_not else "Real gap")
     if (search := row.counterexample) and search.found:
-        yield Text(f"{search.sentence} The rows are generated, and other tables are empty.", "Counterexample")
-        for each in search.found.tables:
-            rows = [[Cell("NULL", tone=Tone.PLAIN) if it is None else Cell(it) for it in row] for row in each.rows]
-            yield Table(each.columns, rows, len(rows), each.table)
+        said = f"{search.sentence} The rows are generated, and other tables are empty."
+        yield Text(f"{said} {shown_by_rows(row.differences, row.shows)}".rstrip(), "Counterexample")
+        yield from sample_tables(search.found)
     elif search:
         yield Text(search.sentence)
 
 
-def _diff(difference: Difference) -> Diff:
-    return Diff([_excerpt("-", "canonical", difference.canonical), _excerpt("+", "candidate", difference.candidate)])
+def sample_tables(example: Counterexample) -> Iterator[Table]:
+    for each in example.tables:
+        rows = [[Cell("NULL", tone=Tone.PLAIN) if it is None else Cell(it) for it in row] for row in each.rows]
+        yield Table(each.columns, rows, len(rows), each.table)
+
+
+def _definition(canonical: MetricRow) -> Diff:
+    parts = canonical_parts(canonical)
+    return Diff([_excerpt(" ", "filter" if at else "canonical", part) for at, part in enumerate(parts)])
+
+
+def excerpts(difference: Difference, one: str = "canonical", other: str = "candidate") -> Diff:
+    ours, theirs = differing_parts(difference)
+    return Diff([_excerpt("-", one, ours), _excerpt("+", other, theirs)])
 
 
 def _excerpt(sign: Literal["-", "+", " "], label: str, part: Fragment | None) -> Excerpt:
@@ -205,10 +228,6 @@ def _cells(subject: Subject, has_gaps: bool, row: MetricRow) -> list[Cell | str]
     ]
 
 
-def _rivals(rows: Sequence[MetricRow]) -> list[MetricRow]:
-    return [row for row in rows if row.conflicts and not row.copy_of]
-
-
 def _in_a_line(row: MetricRow) -> str:
     reason = shorten(one_line(main_reason(row, 4 if row.declared else 1)), 700)
     proof = row.counterexample.summary if row.counterexample else ""
@@ -223,16 +242,47 @@ def _declared_in_brief(rows: list[MetricRow]) -> Group:
     return Group(rows[0].metric, "Declared.", [Text(f"As {rows[0].place} defines it."), claimants])
 
 
-def _contested_in_brief(rows: list[MetricRow]) -> Group:
-    rival, *others = _rivals(rows)
-    text = f"{rival.place}{f' and {len(others)} more' if others else ''} against {rows[0].place} {_in_a_line(rival)}"
-    return Group(rows[0].metric, "Not declared.", [Text(text), *map(_diff, rival.differences[:1])])
+def _dispute_in_brief(dispute: Dispute, canonical: MetricRow) -> Group:
+    first, *others = dispute.rows
+    cause, proof = dispute.cause, first.counterexample
+    more = f"It has {counted(len(first.differences) - 1, 'more difference')}." * (len(first.differences) > 1)
+    is_shown = first.shows == (first.differences.index(cause),) or not (proof and proof.found)
+    said = [
+        cause.summary,
+        more,
+        proof.summary if proof else "",
+        "" if is_shown else shown_by_rows(first.differences, first.shows),
+    ]
+    text = f"{first.place} against {canonical.place} [{', '.join(first.patterns)}] {' '.join(filter(None, said))}"
+    also = [Text(some_of([row.place for row in others], 6), "The same cause")] * bool(others)
+    meaning = "Not declared." + " The models' names suggest that it is meant." * dispute.is_variant
+    return Group(some_of(dispute.metrics, 3), meaning, [Text(text), excerpts(cause), *also])
+
+
+def _dispute_cells(dispute: Dispute) -> list[Cell | str]:
+    cause = dispute.cause
+    models = dict.fromkeys(side.model for side in (cause.canonical, cause.candidate) if side)
+    note = "The models' names suggest that it is meant" * dispute.is_variant
+    return [Cell(cause.summary, note), ", ".join(models), some_of([row.place for row in dispute.rows], 6)]
 
 
 def as_json(result: MetricsResult) -> dict[str, Any]:
     rows = msgspec.to_builtins([{key: getattr(row, key) for key in _JSON_KEYS} for row in result.rows])
     unread = [asdict(item) for item in result.unread]
-    return {"metrics": rows, "metric_sql": {"definitions": result.definitions, "unread": unread}}
+    by_cause = [
+        {
+            "cause": asdict(each.cause),
+            "metrics": each.metrics,
+            "columns": [row.place for row in each.rows],
+            "is_variant": each.is_variant,
+        }
+        for each in disputes(result.rows)
+    ]
+    return {
+        "metrics": rows,
+        "metric_disputes": msgspec.to_builtins(by_cause),
+        "metric_sql": {"definitions": result.definitions, "unread": unread},
+    }
 
 
 def failures(result: MetricsResult, estate: Estate) -> list[Failure]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from custodian_dagster.metrics.engine.comparing import Comparer, Refs
-from custodian_dagster.metrics.engine.comparing import Comparer
 from custodian_dagster.metrics.engine.explaining.quoting import filters_of
 from custodian_dagster.metrics.engine.grounds import Pair
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table

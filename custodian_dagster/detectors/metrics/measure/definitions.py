@@ -10,8 +10,8 @@ from custodian_dagster.metrics.discovery.members import Metric, agrees
 from custodian_dagster.metrics.engine import Comparison, Unknown, Verdict
 from custodian_dagster.metrics.revisions.snapshot import Snapshot
 from custodian_dagster.metrics.sources.library import Library
-from custodian_dagster.model.findings import Record, Term
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.findings import Record, Term
 from custodian_dagster.model.text import markdown_text, moment
 from custodian_dagster.model.urns import digest
 
