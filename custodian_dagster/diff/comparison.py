@@ -87,7 +87,7 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
         "budget_seconds": options.counterexample_budget.total_seconds(),
     }
     changed = [row for row in rows if row.change is Change.CHANGED]
-    wanted = [(changed[group[0][0]], group[0][1]) for group in causes(changed)]
+    wanted = [(group[0], cause) for group, cause in causes(changed)]
     wanted += [(row, row.differences[0]) for row in rows if row.is_rival]
     proofs = dict.fromkeys((row for row, _ in wanted), _NOT_SEARCHED)
     provers: dict[int, Prover] = {}

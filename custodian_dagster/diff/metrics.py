@@ -7,7 +7,7 @@ from dataclasses import replace
 from custodian_dagster.diff.results import Change, MetricChange, Rivalry
 from custodian_dagster.metrics.discovery.declared import declared_metrics
 from custodian_dagster.metrics.discovery.families import Families, is_a_metric
-from custodian_dagster.metrics.discovery.members import Member, Metric
+from custodian_dagster.metrics.discovery.members import Link, Member, Metric, agrees
 from custodian_dagster.metrics.discovery.names import could_be_a_measure, read_name
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.reconcile import standing_declarations
@@ -81,6 +81,8 @@ class MetricChanges:
         claims = self._claims([after for _, after in others if after])
         for before, after in others:
             metric, member = claims.get(after, (None, None)) if after else (None, None)
+            if before and member and member.link is Link.LINEAGE and not agrees(member.comparison):
+                metric = None
             ref = after or before
             assert ref
             row = self._row(metric.name if metric else ref.column, (before, after), declared=metric is not None)
@@ -185,7 +187,10 @@ class MetricChanges:
         assets = [replace(each, model=replace(each.model, columns=known[each.name].columns)) for each in assets]
         self.rivals = Library(Source(tuple(assets), tuple(self._revision.tables)), self._keys)
         metrics, _ = declared_metrics(self.rivals, Families(self.rivals), near)
-        return {member.ref: (metric, member) for metric in reversed(metrics) for member in metric.members}
+        claims = [(metric, member) for metric in metrics for member in metric.members]
+        # A name says most. Short of that, a column is the metric whose number it gives.
+        claims.sort(key=lambda claim: (claim[1].link is not Link.LINEAGE, agrees(claim[1].comparison)))
+        return {member.ref: (metric, member) for metric, member in claims}
 
 
 def _names_of(rule: MetricRule) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """What `custodian diff` answers. Plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -111,7 +111,23 @@ class ProjectDiff:
         return any(each and each.rank >= level.rank for each in severities)
 
 
-def causes(rows: list[MetricChange]) -> list[list[tuple[int, Difference]]]:
-    """Changed metrics by their cause. A declared metric leads its group, since people know it by name."""
-    groups = by_cause([row.differences for row in rows])
-    return [sorted(group, key=lambda item: not rows[item[0]].declared) for group in groups]
+def causes(rows: Sequence[MetricChange]) -> list[tuple[list[MetricChange], Difference]]:
+    """Changed metrics by the edit that changes them, each group with the difference that its first row has."""
+    direct = {row: [each for each in row.differences if quotes_the_edit(row, each)] for row in rows}
+    quoted = [row for row in rows if direct[row]]
+    groups = [([quoted[at] for at, _ in group], group[0][1]) for group in by_cause([direct[row] for row in quoted])]
+    for row in (row for row in rows if not direct[row]):
+        # It meets the edit further down, as a filter does whose flag is now worked out differently.
+        group = next((members for members, _ in groups if members[0].edited == row.edited), None)
+        if group is None:
+            groups.append(([row], row.differences[0]))
+        else:
+            group.append(row)
+    return groups
+
+
+def quotes_the_edit(row: MetricChange, difference: Difference) -> bool:
+    old, new = difference.canonical, difference.candidate
+    if old and new and old.sql == new.sql:
+        return False
+    return bool(row.was) or all(side.model in row.edited for side in (old, new) if side)

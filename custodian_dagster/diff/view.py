@@ -8,7 +8,7 @@ import msgspec
 
 from custodian_dagster.detectors.metrics.view import excerpts, sample_tables
 from custodian_dagster.detectors.schema.model import Change as ColumnEdit
-from custodian_dagster.diff.results import Change, ColumnChange, MetricChange, ProjectDiff, causes
+from custodian_dagster.diff.results import Change, ColumnChange, MetricChange, ProjectDiff, causes, quotes_the_edit
 from custodian_dagster.metrics import Difference, Verdict
 from custodian_dagster.metrics.counterexamples.results import number_text
 from custodian_dagster.metrics.markdown import shown_by_rows
@@ -79,8 +79,7 @@ def _headline(found: ProjectDiff) -> str:
 
 def _metric_blocks(found: ProjectDiff, most: int) -> Iterator[Block]:
     rows = {change: [row for row in found.metrics if row.change is change] for change in Change}
-    changed = rows[Change.CHANGED]
-    cards = [_cause(found, [changed[at] for at, _ in group], group[0][1]) for group in causes(changed)]
+    cards = [_cause(found, group, cause) for group, cause in causes(rows[Change.CHANGED])]
     cards += [_rival(row) for row in rows[Change.ADDED] if row.rival_of and row.rival_of.verdict != Verdict.CONFORMING]
     undecided: dict[str, list[MetricChange]] = {}
     for row in rows[Change.UNKNOWN]:
@@ -100,17 +99,11 @@ def _cause(found: ProjectDiff, rows: Sequence[MetricChange], cause: Difference) 
     for difference in [cause, *others][:_MOST_DIFFERENCES]:
         yours = "" if difference is cause or len(rows) == 1 else f", in {first.place}"
         blocks.append(Text(difference.summary, f"{difference.pattern}{' (minor)' * difference.minor}{yours}"))
-        blocks += [excerpts(difference, "old version", "new version")] * _shows_the_edit(difference)
+        blocks += [excerpts(difference, "old version", "new version")] * quotes_the_edit(first, difference)
     blocks += _rest(first.differences, _MOST_DIFFERENCES, "difference")
-    if not _shows_the_edit(cause):
+    if not quotes_the_edit(first, cause):
         blocks += _edited_lines(found, first)
     return Group(_title(rows), "can give another number", [*blocks, *_proof(first, "before the change", "after it")])
-
-
-def _shows_the_edit(difference: Difference) -> bool:
-    """A filter on a flag reads the same on both sides when it is the flag, further up, that was edited."""
-    old, new = difference.canonical, difference.candidate
-    return not (old and new and old.sql == new.sql)
 
 
 def _edited_lines(found: ProjectDiff, row: MetricChange) -> Iterator[Block]:

@@ -59,6 +59,8 @@ class Prover:
 
     def _at_work(self, pair: _Pair, differences: Sequence[Difference], rows: Counterexample) -> tuple[int, ...] | None:
         """None where it cannot be told."""
+        if len(differences) == 1 and differences[0].canonical and differences[0].candidate:
+            return (0,)
         moved, untried = [], []
         for at, difference in enumerate(differences):
             finder = self._undoing([difference]) if at < _MOST_UNDONE else None
@@ -87,7 +89,8 @@ class Prover:
         for difference in differences:
             sides = [side for side in (difference.canonical, difference.candidate) if side]
             undone = dict(models)
-            for side in sides:
+            # The same words on both sides differ by what they read, and making both true would prove nothing.
+            for side in sides if len({side.sql for side in sides}) == len(sides) else ():
                 if not (model := side.model in undone and _without(undone[side.model], side, difference)):
                     break
                 undone[side.model] = model

@@ -94,6 +94,8 @@ def show_blocks(blocks: Iterable[Block], limit: int | None = ROWS) -> None:
                 if block.noun and (rest := block.total - len(block.blocks)):
                     say(f"… and {counted(rest, f'more {block.noun}')}, {_ELSEWHERE}.", "dim")
             case Table():
+                if block.caption:
+                    say(one_line(block.caption), "bold")
                 show_table(block.header, block.rows, limit, block.total)
             case Prose(text, label, quiet):
                 say(one_line(f"{label}. {text}" if label else text), "dim" if quiet else "")

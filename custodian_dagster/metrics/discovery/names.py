@@ -48,7 +48,7 @@ _QUALIFIERS = _vocabulary(
     previous prev next current first latest recent new repeat returning ytd mtd qtd wtd ltm ttm yoy mom day week
     month quarter year today yesterday rolling running cumulative trailing moving refund return returned
     cancelled canceled failed pending open closed lost won paid unpaid due overdue outstanding deferred discount
-    tax fee test forecast budget target expected estimated share per cent usd eur gbp local home
+    tax fee test forecast budget target expected estimated share percent ratio per cent usd eur gbp local home
     converted raw"""
 )
 # One of these is a claim on its own, even where two definitions share no table.
