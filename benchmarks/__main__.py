@@ -14,6 +14,7 @@ NAMES = (
     "drift_speed",
     "drift_decisions",
     "metric_discovery",
+    "metric_diff",
     "note_reading",
 )
 

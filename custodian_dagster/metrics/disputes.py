@@ -50,8 +50,10 @@ def by_cause(pairs: Sequence[Sequence[Difference]]) -> list[list[tuple[int, Diff
     return [sorted(group, key=lambda item: (_weight(item[1]), len(pairs[item[0]]))) for group in groups.values()]
 
 
-def _weight(difference: Difference) -> tuple[bool, bool]:
-    return difference.minor, difference.needs_orphans
+def _weight(difference: Difference) -> tuple[bool, bool, bool]:
+    """The least is the best to lead with."""
+    ours, theirs = difference.canonical, difference.candidate
+    return difference.minor, bool(ours and theirs and ours.sql == theirs.sql), difference.needs_orphans
 
 
 def _identity(difference: Difference) -> Hashable:

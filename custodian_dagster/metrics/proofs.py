@@ -4,7 +4,8 @@ A difference is at work on some rows if undoing it, and running both definitions
 """
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from math import isclose
 
@@ -19,6 +20,7 @@ from custodian_dagster.metrics.engine.planning.joins import split_and
 from custodian_dagster.metrics.engine.planning.reading import Place, Unreadable, read_query
 
 _MOST_UNDONE = 6
+_FAILURES = (CannotRun, OutOfTime, RecursionError)
 _OTHER_CAUSE = Search(why_not="the rows that were found differed for a reason that is not listed")
 
 _Pair = tuple[ColumnRef, ColumnRef]
@@ -46,16 +48,30 @@ class Prover:
         shows = self._at_work(pair, differences, search.found)
         if shows is None or wanted in shows:
             return Proof(search, shows or ())
-        # With the other differences undone, only the wanted one can tell the two apart.
-        others = [each for at, each in enumerate(differences) if at != wanted]
-        finder = self._undoing(others)
-        rows = finder.find(*pair).found if finder else None
-        real = rows and _run(self.finder, pair, rows, self._seconds, only_legal=True)
-        if real and _differ(real.canonical, real.candidate):
-            again = self._at_work(pair, differences, real) or ()
-            if wanted in again:
-                return Proof(Search(real), again)
+        again = self._showing(pair, differences, wanted)
+        if again and wanted in (shown := self._at_work(pair, differences, again) or ()):
+            return Proof(Search(again), shown)
         return Proof(search, shows) if shows else Proof(_OTHER_CAUSE)
+
+    def _showing(self, pair: _Pair, differences: Sequence[Difference], wanted: int) -> Counterexample | None:
+        """Rows whose gap closes when this difference is undone, or else stays as it is when all the others are."""
+        own = self._undoing([differences[wanted]])
+        finder = own or self._undoing(each for at, each in enumerate(differences) if at != wanted)
+        if finder is None:
+            return None
+        with _running(finder, pair, self._seconds) as run:
+
+            def is_wanted(rows: Counterexample) -> bool:
+                undone = run(rows)
+                return undone is not None and (_agrees(undone) if own else not _has_moved(undone, rows))
+
+            return self.finder.find(*pair, is_wanted).found
+
+    def _undone(self, pair: _Pair, differences: Iterable[Difference], rows: Counterexample) -> Counterexample | None:
+        if finder := self._undoing(differences):
+            with _running(finder, pair, self._seconds) as run:
+                return run(rows)
+        return None
 
     def _at_work(self, pair: _Pair, differences: Sequence[Difference], rows: Counterexample) -> tuple[int, ...] | None:
         """None where it cannot be told."""
@@ -63,21 +79,19 @@ class Prover:
             return (0,)
         moved, untried = [], []
         for at, difference in enumerate(differences):
-            finder = self._undoing([difference]) if at < _MOST_UNDONE else None
-            undone = finder and _run(finder, pair, rows, self._seconds)
+            undone = self._undone(pair, [difference], rows) if at < _MOST_UNDONE else None
             if not undone:
                 untried.append(at)
-            elif not _differ(undone.canonical, undone.candidate):
+            elif _agrees(undone):
                 return (at,)
-            elif _differ(undone.canonical, rows.canonical) or _differ(undone.candidate, rows.candidate):
+            elif _has_moved(undone, rows):
                 moved.append(at)
         if moved:
             return tuple(moved)
         # Two conditions may each reject the same row, so that undoing one alone changes nothing.
         tried = [at for at in range(len(differences)) if at not in untried]
-        finder = self._undoing(differences[at] for at in tried) if len(tried) > 1 else None
-        undone = finder and _run(finder, pair, rows, self._seconds)
-        if undone and not _differ(undone.canonical, undone.candidate):
+        undone = self._undone(pair, (differences[at] for at in tried), rows) if len(tried) > 1 else None
+        if undone and _agrees(undone):
             return tuple(tried)
         untried = [at for at in untried if not differences[at].minor] or untried
         sources = [at for at in untried if differences[at].pattern is Pattern.SOURCE_TABLE]
@@ -138,24 +152,36 @@ def _without(model: Model, fragment: Fragment, difference: Difference) -> Model 
         return None
 
 
-def _run(
-    finder: Finder, pair: _Pair, rows: Counterexample, seconds: float, *, only_legal: bool = False
-) -> Counterexample | None:
-    """The numbers that the finder's definitions give on these rows."""
-    given: dict[str, list[dict[str, object]]] = {
-        table.table: [dict(zip(table.columns, row, strict=True)) for row in table.rows] for table in rows.tables
-    }
-    try:
-        bench = finder.bench(*pair)
-        database = bench.database(given)
-        with Sandbox(seconds) as sandbox:
-            bench.set_up(sandbox)
-            outcome = bench.run(sandbox, database)
-            if outcome is None or (only_legal and not bench.keeps_model_keys(sandbox, database)):
-                return None
-    except (CannotRun, OutOfTime, RecursionError):
-        return None
-    return bench.counterexample(database, outcome)
+@contextmanager
+def _running(
+    finder: Finder, pair: _Pair, seconds: float
+) -> Iterator[Callable[[Counterexample], Counterexample | None]]:
+    """A way to get the numbers that the finder's definitions give on some rows, or None where they fail."""
+    with Sandbox(seconds) as sandbox:
+        bench = None
+        with suppress(*_FAILURES):
+            linked = finder.bench(*pair)
+            linked.set_up(sandbox)
+            bench = linked
+
+        def run(rows: Counterexample) -> Counterexample | None:
+            given: dict[str, list[dict[str, object]]] = {
+                each.table: [dict(zip(each.columns, row, strict=True)) for row in each.rows] for each in rows.tables
+            }
+            with suppress(*_FAILURES):
+                if bench and (outcome := bench.run(sandbox, database := bench.database(given))):
+                    return bench.counterexample(database, outcome)
+            return None
+
+        yield run
+
+
+def _agrees(rows: Counterexample) -> bool:
+    return not _differ(rows.canonical, rows.candidate)
+
+
+def _has_moved(one: Counterexample, other: Counterexample) -> bool:
+    return _differ(one.canonical, other.canonical) or _differ(one.candidate, other.candidate)
 
 
 def _differ(one: float | None, other: float | None) -> bool:

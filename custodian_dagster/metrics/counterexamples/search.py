@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from random import Random
 
 from custodian_dagster.metrics.counterexamples.bench import Bench, Outcome
@@ -22,6 +23,8 @@ _MOST_SHRINKS = 4
 _PATIENCE_FOR_TWO_NUMBERS = 16
 _BUDGET_SPENT = Search(why_not="the run's searches have used up `metric_options.counterexample_budget`")
 
+Wanted = Callable[[Counterexample], bool]
+
 
 class Finder:
     def __init__(
@@ -40,20 +43,21 @@ class Finder:
         tracer = Tracer(program.query, program.tables)
         return [roll_up(tracer, side) for side in SIDES]
 
-    def find(self, canonical: ColumnRef, candidate: ColumnRef) -> Search:
+    def find(self, canonical: ColumnRef, candidate: ColumnRef, wanted: Wanted | None = None) -> Search:
+        """With `wanted`, other rows count as if the numbers agreed on them."""
         if self._seconds_left <= 0:
             return _BUDGET_SPENT
         started = time.monotonic()
-        search = self._search(canonical, candidate, min(self._seconds, self._seconds_left))
+        search = self._search(canonical, candidate, min(self._seconds, self._seconds_left), wanted)
         self._seconds_left -= time.monotonic() - started
         return search
 
-    def _search(self, canonical: ColumnRef, candidate: ColumnRef, seconds: float) -> Search:
+    def _search(self, canonical: ColumnRef, candidate: ColumnRef, seconds: float, wanted: Wanted | None) -> Search:
         try:
             bench = self.bench(canonical, candidate)
             with Sandbox(seconds) as sandbox:
                 bench.set_up(sandbox)
-                return _Hunt(bench, sandbox).run()
+                return _Hunt(bench, sandbox, wanted).run()
         except CannotRun as error:
             return Search(why_not=str(error))
         except RecursionError:
@@ -65,7 +69,8 @@ class Finder:
 
 
 class _Hunt:
-    def __init__(self, bench: Bench, sandbox: Sandbox) -> None:
+    def __init__(self, bench: Bench, sandbox: Sandbox, wanted: Wanted | None) -> None:
+        self._wanted = wanted
         self._bench = bench
         self._sandbox = sandbox
         self._draws = min(max(_SQL_CHARACTERS_TO_RUN // bench.size, _FEWEST_DRAWS), _MOST_DRAWS)
@@ -83,6 +88,12 @@ class _Hunt:
             return Search(why_not=f"the numbers agreed on {counted(self._compared, 'generated database')}")
         return Search(why_not="the two grains could not be brought to one number")
 
+    def _outcome(self, database: Database) -> Outcome | None:
+        outcome = self._bench.run(self._sandbox, database)
+        if outcome and outcome.differs and self._wanted:
+            return replace(outcome, differs=self._wanted(self._bench.counterexample(database, outcome)))
+        return outcome
+
     def _differences(self) -> Iterator[tuple[Database, Outcome]]:
         random = Random(0)
         sizes = (3, 4, 8, 6, 12) if all(way.adds_up for way in self._bench.roll_ups) else (3, 2, 4, 6, 3, 8)
@@ -97,7 +108,7 @@ class _Hunt:
                 nulls=0.0 if draw < 8 else random.choice((0.0, 0.15, 0.35)),
                 odd=draw >= self._draws // 4 and draw % 2 == 1,
             )
-            outcome = self._bench.run(self._sandbox, database)
+            outcome = self._outcome(database)
             self._compared += outcome is not None
             if outcome and outcome.differs:
                 if outcome.both_count:
@@ -111,7 +122,7 @@ class _Hunt:
     def _shrunk(self, database: Database, best: Outcome) -> Database:
         def attempt(smaller: Database) -> bool:
             nonlocal database, best
-            outcome = self._bench.run(self._sandbox, smaller)
+            outcome = self._outcome(smaller)
             if not (outcome and outcome.differs):
                 return False
             if outcome.both_count < best.both_count or outcome.doubtful > best.doubtful:
@@ -144,11 +155,11 @@ class _Hunt:
         return database
 
     def _confirmed(self, database: Database) -> Counterexample | None:
-        outcome = self._bench.run(self._sandbox, database)
+        outcome = self._outcome(database)
         if outcome is None or outcome.doubtful:
             return None
         # A tie in a window or under a LIMIT is the engine's choice, and proves nothing.
-        backwards = self._bench.run(self._sandbox, {table: rows[::-1] for table, rows in database.items()})
+        backwards = self._outcome({table: rows[::-1] for table, rows in database.items()})
         if not (backwards and backwards.differs and self._bench.keeps_model_keys(self._sandbox, database)):
             return None
         return self._bench.counterexample(database, outcome)

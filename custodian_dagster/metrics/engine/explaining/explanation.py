@@ -287,7 +287,10 @@ class _Explanation:
             kind, patterns = Kind.SPINE, {Pattern.JOIN_GRAIN}
         elif role in _OF_THE_VALUE:
             if not follows and not (self.unshared and not self.twins and role is Role.NULL_ARGUMENT):
-                self.aggregation().terms[side].append(term)
+                finding = self.aggregation()
+                finding.terms[side].append(term)
+                if len({site.fragment().sql for site in finding.sites if site}) == 1:
+                    finding.sites[side] = step.site  # Two equal expressions would show a reader nothing.
             return
         elif (step.tests_null and not all(each.tests_null for each in beside)) or (follows and not is_written_filter):
             return

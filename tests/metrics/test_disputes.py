@@ -1,0 +1,138 @@
+"""Rivals under other names, disputes by their cause, and rows that show that cause."""
+
+import pytest
+
+from custodian_dagster.metrics.disputes import disputes
+from custodian_dagster.metrics.engine import ColumnRef
+from custodian_dagster.metrics.markdown import differing_lines
+from custodian_dagster.metrics.proofs import Prover
+from custodian_dagster.metrics.reconcile import reconcile
+from custodian_dagster.metrics.rows import MetricRow
+from tests.support.metrics import library_of
+
+A, B = ColumnRef("a", "m"), ColumnRef("b", "m")
+
+
+def clusters(**models):
+    return [sorted(str(member.ref) for member in metric.members) for metric in reconcile(library_of(models)).metrics]
+
+
+def disputed(**models):
+    rows = [
+        MetricRow(
+            *(metric.name, False, each.ref.model, each.ref.column, None, False, each.comparison.verdict),
+            model=each.ref.model,
+            differences=each.comparison.differences,
+            likelihood=each.likelihood,
+            is_variant=each.is_variant,
+        )
+        for metric in reconcile(library_of(models)).metrics
+        for each in metric.members
+    ]
+    return disputes(rows)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        pytest.param(
+            "sum(amount) as revenue from orders",
+            "sum(amount) as total_amount from orders join payments using (order_id)",
+            id="one-column-by-a-path-that-fans-out",
+        ),
+        pytest.param(
+            "count(*) as order_count from orders",
+            "count(distinct order_id) as n_orders from payments",
+            id="one-entity-from-another-table",
+        ),
+        pytest.param(
+            "count(*) as n_orders from orders",
+            "count(distinct order_id) as purchases from orders where not is_test",
+            id="one-entity-under-another-name",
+        ),
+        pytest.param(
+            "count(distinct customer_id) as buyers from orders",
+            "count(distinct customer_id) as shoppers from orders where amount > 0",
+            id="two-words-for-one-count",
+        ),
+    ],
+)
+def test_rivals_are_found_by_what_they_measure(a, b):
+    assert len(disputed(a=f"select {a}", b=f"select {b}")) == 1
+
+
+@pytest.mark.parametrize(
+    "b",
+    [
+        pytest.param("count(*) as large_orders from orders where amount > 100", id="a-kind-of-the-entity"),
+        pytest.param("count(*) as deliveries from orders where status = 'delivered'", id="named-for-its-filter"),
+        pytest.param("count(distinct customer_id) as buyers from orders", id="another-entity"),
+        pytest.param("sum(n_orders) * 2 as n_orders from a", id="worked-out-from-it"),
+    ],
+)
+def test_other_counts_are_no_rivals(b):
+    assert clusters(a="select count(*) as n_orders from orders", b=f"select {b}") == []
+
+
+def test_two_names_for_one_metric_make_one_cluster():
+    summed = "select sum(amount) as {} from orders where {}"
+    names = {"a": "revenue", "b": "revenue", "c": "turnover", "d": "turnover"}
+    models = {model: summed.format(name, f"tax > {at}") for at, (model, name) in enumerate(names.items())}
+    assert clusters(**models) == [["a.revenue", "b.revenue", "c.turnover", "d.turnover"]]
+
+
+def test_one_filter_in_one_model_is_one_dispute():
+    wide = "select sum(amount) as revenue, sum(tax) as tax_collected, avg(amount) as aov from orders"
+    paid = "select sum(paid) as cash_received from payments"
+    found = disputed(a=wide, b=f"{wide} where not is_test", c=paid, d=f"{paid} where paid > 0")
+    assert [(each.cause.candidate.sql, len(each.rows)) for each in found] == [("NOT is_test", 3), ("paid > 0", 1)]
+
+
+def test_what_a_models_name_explains_comes_last():
+    revenue, tax = "select sum(amount) as revenue from orders", "select sum(tax) as tax_collected from orders"
+    found = disputed(a=revenue, web=f"{revenue} where channel = 'web'", c=tax, d=f"{tax} where amount > 0")
+    assert [(each.metrics, each.is_variant) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
+
+
+def test_a_source_is_named_by_its_table_and_not_by_a_cte():
+    through = "with base as (select * from {}) select sum(amount) as m from base"
+    library = library_of({"a": through.format("orders"), "b": through.format("invoices")})
+    assert differing_lines(library.compare(A, B).differences[0]) == [
+        "- FROM orders    -- in a",
+        "+ FROM invoices    -- in b",
+    ]
+
+
+def test_long_fragments_are_shown_where_they_differ():
+    listed = ", ".join(f"'{at}{'-' * 90}'" for at in range(8))
+    query = f"select sum(amount) as m from orders where status in ({listed}, '{{}}')"
+    old, new = differing_lines(
+        library_of({"a": query.format("x"), "b": query.format("y")}).compare(A, B).differences[0]
+    )
+    assert ("'x'" in old, "'y'" in new, len(old) < 200) == (True, True, True)
+
+
+@pytest.mark.parametrize("wanted", range(3))
+def test_the_rows_show_the_difference_that_is_asked_for(wanted):
+    library = library_of(
+        {
+            "a": "select sum(amount) as m from orders where status = 'paid'",
+            "b": "select sum(amount) as m from orders join customers using (customer_id) where channel = 'web'",
+        }
+    )
+    differences = library.compare(A, B).differences
+    proof = Prover(library.project, library.models, seconds=30, budget_seconds=60).prove((A, B), differences, wanted)
+
+    tables = {
+        each.table: [dict(zip(each.columns, row, strict=True)) for row in each.rows]
+        for each in proof.search.found.tables
+    }
+    known = {row["customer_id"] for row in tables.get("customers", ())}
+    rejected_by = {
+        "status": lambda row: row["status"] != "paid",
+        "channel": lambda row: row["channel"] != "web",
+        "JOIN": lambda row: row["customer_id"] not in known,
+    }
+    step = (differences[wanted].canonical or differences[wanted].candidate).sql.split()[0]
+    assert wanted in proof.shows
+    assert any(map(rejected_by[step], tables["orders"]))
