@@ -19,7 +19,9 @@ def accept(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="An urn, or any unambiguous name.")],
     schema: Annotated[bool, typer.Option("--schema", help="Only its schema breaks.")] = False,
     drift: Annotated[bool, typer.Option("--drift", help="Only its drift.")] = False,
-    metric: Annotated[str, typer.Option(metavar="NAME", help="Its difference from this metric's definition.")] = "",
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="Its difference from this metric, or its new definition.")
+    ] = "",
     columns: Annotated[list[str] | None, typer.Option("--column", help="Only this column. May be repeated.")] = None,
     since: Annotated[str, typer.Option(metavar="DATE", help="Start the drift baseline on this day.")] = "",
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.", show_default="your login")] = None,

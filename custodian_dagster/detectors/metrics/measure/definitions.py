@@ -80,8 +80,15 @@ class Definitions:
 
     def _as_published(self, key: str, now: Snapshot) -> _Data:
         """With the state lost, the glossary term still has the canonical model's own SQL."""
-        term = self._estate.entities.get(Term(key, "", "").urn)
-        sql = str(next(iter(term.properties.get(CANONICAL_SQL, ())), "")) if term and not term.removed else ""
+        urn = Term(key, "", "").urn
+        term = (
+            self._run.catalog.get([urn], ["structuredProperties"]).get(urn)
+            if self._estate.lineage.is_live(urn)
+            else None
+        )
+        entries = term.aspects.get("structuredProperties", {}).get("properties", ()) if term else ()
+        values = [value for each in entries if each["propertyUrn"] == CANONICAL_SQL for value in each["values"]]
+        sql = values[0].get("string") if values else None
         if not sql or sql.endswith(CUT_SHORT):
             return {}
         models = tuple(replace(each, sql=sql) if each.name == now.column.model else each for each in now.models)
