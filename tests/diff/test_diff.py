@@ -99,6 +99,12 @@ def test_a_null_that_becomes_a_value_is_no_rewrite(sides):
     assert changes(sides(edit("stg", "amount,", "coalesce(amount, 0) as amount,"), base))["fct.basket"][0] == "changed"
 
 
+def test_a_new_column_changes_what_a_distinct_further_down_merges(sides):
+    stg, fct = 'select customer_id{} from "wh"."raw"."orders"', 'select distinct * from "wh"."marts"."stg"'
+    paths = sides({"stg": stg.format(", channel")}, {"stg": stg.format(""), "fct": f"select count(*) as n from ({fct}) d"})
+    assert changes(paths)["fct.n"][0] == "changed"
+
+
 def test_a_test_that_the_edit_breaks_does_not_excuse_it(sides):
     joined = 'select o.order_id, o.amount from "wh"."raw"."orders" as o left join "wh"."raw".{} using (customer_id)'
     base = {"stg": joined.format("customers"), "fct": 'select sum(amount) as revenue from "wh"."marts"."stg"'}

@@ -65,9 +65,11 @@ class Verdicts:
 
     def _gives_the_same_rows(self, model: str) -> bool:
         """One proof at the edit spares a comparison of every metric downstream."""
-        if model in self._probed_columns:
-            return self._project(trusting=False).whole_rows(model).verdict is Verdict.CONFORMING
         revision = self._revision
+        if model in self._probed_columns:
+            # One column more or less matters to a `select distinct *` further down.
+            is_same_shape = revision.before.columns(model) == revision.after.columns(model)
+            return is_same_shape and self._project(trusting=False).whole_rows(model).verdict is Verdict.CONFORMING
         is_on_one_side = model not in revision.old or model not in revision.new
         return is_on_one_side and revision.mentions.children(model) <= revision.edited
 
