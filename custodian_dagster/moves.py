@@ -136,6 +136,8 @@ MOVES = {
     "judges.schema_findings:DETECTOR": "detectors.schema.findings:NAME",
     "judges.schema_roots": "detectors.schema.rules.roots",
     "judges.schema_types": "detectors.schema.rules.column_types",
+    "metrics.discovery.members:is_renamed_rival": "metrics.discovery.rivalry:is_renamed_rival",
+    "metrics.discovery.members:model_name_explains": "_retired.metrics:model_name_explains",
     "model.activity": "detectors.sweep.model.activity",
     "model.deadness": "detectors.sweep.model.deadness",
     "model.drift": "detectors.drift.model.verdicts",
