@@ -1,10 +1,11 @@
 """`custodian diff` with one edited model, against a whole audit of the same project.
 
-Both read the manifests from disk and search for counterexamples as the default settings ask. The edit is the costliest
-that the project allows: a filter in a staging model, 22 models above the marts.
+Both read the manifests from disk and search for counterexamples as the default settings ask. The edit adds a filter
+to a staging model, 22 models above the marts.
 """
 
 import json
+import re
 import tempfile
 import time
 from contextlib import closing
@@ -17,21 +18,31 @@ from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.audit import Audit
 from custodian_dagster.diff.comparison import diff_projects
+from custodian_dagster.metrics.engine import Model
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.state import StateStore
 
 MODELS = 2_700
-EDITED = "stg_0_0"
+
+
+def _source_of_rows(models: list[Model]) -> str:
+    """The staging model whose rows the first mart adds up. An edit to any other would only reach lookups."""
+    first_parent = {model.name: re.findall(r"from (\w+)", model.sql or "")[0] for model in models}
+    name = next(name for name in first_parent if name.startswith("mart"))
+    while first_parent[name] in first_parent:
+        name = first_parent[name]
+    return name
 
 
 def _write(folder: Path, edit: str) -> Path:
     models, tables = build(MODELS, seed=0)
+    edited = _source_of_rows(models)
     nodes = {
         f"model.bench.{model.name}": {
             "resource_type": "model",
             "name": model.name,
             "relation_name": model.name,
-            "compiled_code": f"{model.sql}{edit if model.name == EDITED else ''}",
+            "compiled_code": f"{model.sql}{edit if model.name == edited else ''}",
             "constraints": [{"type": "primary_key", "columns": key} for key in model.keys],
         }
         for model in models

@@ -101,7 +101,9 @@ def test_a_null_that_becomes_a_value_is_no_rewrite(sides):
 
 def test_a_new_column_changes_what_a_distinct_further_down_merges(sides):
     stg, fct = 'select customer_id{} from "wh"."raw"."orders"', 'select distinct * from "wh"."marts"."stg"'
-    paths = sides({"stg": stg.format(", channel")}, {"stg": stg.format(""), "fct": f"select count(*) as n from ({fct}) d"})
+    paths = sides(
+        {"stg": stg.format(", channel")}, {"stg": stg.format(""), "fct": f"select count(*) as n from ({fct}) d"}
+    )
     assert changes(paths)["fct.n"][0] == "changed"
 
 
