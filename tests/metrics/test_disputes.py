@@ -74,6 +74,12 @@ def test_other_counts_are_no_rivals(b):
     assert clusters(a="select count(*) as n_orders from orders", b=f"select {b}") == []
 
 
+@pytest.mark.parametrize("names", [("customers", "customers"), ("ordering_customers", "payers")])
+def test_one_entity_seen_in_two_other_tables_is_two_metrics(names):
+    query = "select count(distinct customer_id) as {} from {}"
+    assert clusters(order_stats=query.format(names[0], "orders"), totals=query.format(names[1], "payments")) == []
+
+
 def test_two_names_for_one_metric_make_one_cluster():
     summed = "select sum(amount) as {} from orders where {}"
     names = {"a": "revenue", "b": "revenue", "c": "turnover", "d": "turnover"}

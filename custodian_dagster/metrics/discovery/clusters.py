@@ -112,7 +112,7 @@ class _Clustering:
                 hosts.append(cluster)
 
     def _are_rivals(self, one: Family, other: Family, belongs: Callable[[Family, Family], bool]) -> bool:
-        if self._refines(one, other) or are_parallel_feeds(self._library, one, other):
+        if self._refines(one, other) or are_parallel_feeds(self._library, self._families, one, other):
             return False
         return belongs(one, other) and not is_worked_out_from(self._library, one, other)
 

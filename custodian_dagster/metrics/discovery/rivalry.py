@@ -27,6 +27,14 @@ def is_renamed_rival(
     ours, theirs = read_name(canonical.column), read_name(rival.ref.column)
     if marks_a_variant((ours.stem ^ theirs.stem) | (ours.stem & {"per"})) or says_distinct(facts, rival):
         return False
+    entity = frozenset(families.subject(rival).entity)
+    # A name that repeats its model's only tells the grain: `customer_revenue` in `customers`.
+    grain = _label_words(library, canonical) | _label_words(library, rival.ref)
+    # `purchases` may be another word for orders. `large_orders` is a kind of them.
+    is_a_kind = any(name.specific & entity and name.specific - entity - grain for name in (ours, theirs))
+    is_elsewhere = {table for table, _ in facts.base_columns}.isdisjoint(other.tables)
+    if is_elsewhere and (is_a_kind or not _counts_its_own_table(families, facts, rival)):
+        return False
     own = families.of.get(canonical)
     crowded = families.is_one_cut_of_several(other) or (own is not None and families.is_one_cut_of_several(own))
     named = bool(ours.specific and theirs.specific)
@@ -36,10 +44,7 @@ def is_renamed_rival(
     comparison = library.compare(canonical, rival.ref)
     if agrees(comparison):
         return named
-    entity = frozenset(families.subject(rival).entity)
     telling = [difference for difference in comparison.differences if not difference.minor]
-    # A name that repeats its model's only tells the grain: `customer_revenue` in `customers`.
-    grain = _label_words(library, canonical) | _label_words(library, rival.ref)
     if mentioned((ours.specific ^ theirs.specific) - entity, _row_choices(telling)):
         return False
     if mentioned((ours.specific ^ theirs.specific) - entity - grain, _joins(telling)):
@@ -54,8 +59,6 @@ def is_renamed_rival(
         return False
     if not other.counts or surely:
         return not other.counts
-    # `purchases` may be another word for orders. `large_orders` is a kind of them.
-    is_a_kind = any(name.specific & entity and name.specific - entity - grain for name in (ours, theirs))
     return comparison.verdict is Verdict.DIVERGENT and not is_a_kind and _are_single_nouns(entity | grain, facts, rival)
 
 
@@ -93,7 +96,7 @@ def is_worked_out_from(library: Library, one: Family, other: Family) -> bool:
     return False
 
 
-def are_parallel_feeds(library: Library, one: Family, other: Family) -> bool:
+def are_parallel_feeds(library: Library, families: Families, one: Family, other: Family) -> bool:
     """As `clicks_eu` on `eu.clicks` is to `clicks_us` on `us.clicks`: models on the tables that they are named for."""
     if not one.tables.isdisjoint(other.tables):
         return False
@@ -102,9 +105,16 @@ def are_parallel_feeds(library: Library, one: Family, other: Family) -> bool:
     named = [bool((models[side] - models[1 - side]) & (tables[side] - tables[1 - side])) for side in (0, 1)]
     columns = [{column for _, column in family.root.base_columns} for family in (one, other)]
     # Revenue from orders and revenue from payments are rivals. A bill's tax and an invoice's tax are not.
-    if read_name(one.root.ref.column).is_headline or one.counts:
+    if read_name(one.root.ref.column).is_headline or _counts_its_own_table(families, one.root, other.root):
         return all(named) and columns[0] == columns[1]
-    return any(named) and (all(named) or columns[0] == columns[1])
+    return any(named)
+
+
+def _counts_its_own_table(families: Families, *columns: ColumnFacts) -> bool:
+    """Orders counted in `orders` and in `order_lines` may be one number. Visitors of pages and of guides are not."""
+    subjects = {families.subject(each) for each in columns}
+    read = {table for each in columns for table, _ in each.base_columns}
+    return len(subjects) == 1 and any(column == "*" and table in read for table, column in subjects.pop().columns)
 
 
 def model_name_explains(library: Library, one: ColumnFacts, other: ColumnFacts, difference: Difference) -> bool:
