@@ -17,6 +17,7 @@ NAMES = (
     "drift_speed",
     "drift_decisions",
     "metric_discovery",
+    "metric_diff",
     "note_reading",
     "drill",
 )

@@ -16,6 +16,7 @@ from custodian_dagster.catalog.mutations import Creation
 from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 from custodian_dagster.catalog.registry import silence_client
+from custodian_dagster.dbt.declarations import with_declarations
 from custodian_dagster.dbt.freshness import with_freshness
 from custodian_dagster.dbt.loaded_results import with_results
 from custodian_dagster.dbt.needs import with_needs
@@ -92,6 +93,10 @@ def read_dbt_target(target: Path) -> DbtTarget:
         except MALFORMED:
             path = manifest_path.with_name(RUN_RESULTS)
             raise BrokenExport(path, "it is not as dbt writes it", "Run dbt again, or remove the file.") from None
+    try:
+        writes = list(with_declarations(writes, artifacts["manifest"], artifacts.get("run_results", {})))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        failures.append(f"The tests and metrics in {manifest_path} could not be read ({error!r}). {_REGENERATE}")
     return DbtTarget([*writes, *_sibling_patches(writes)], (*_notes(manifest_path, artifacts), *failures))
 
 

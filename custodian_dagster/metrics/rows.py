@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from custodian_dagster.metrics import Difference, Fragment, Pattern, Unknown, Verdict
+from custodian_dagster.metrics import Difference, Fact, Fragment, Pattern, Unknown, Verdict
 from custodian_dagster.metrics.counterexamples.results import Search, number_text
 from custodian_dagster.model.findings import Judgement
 
@@ -74,6 +74,15 @@ class MetricRow:
     counterexample: Search | None = None
     real_gap: RealGap | None = None
     acceptance: Acceptance | None = None
+    facts: tuple[Fact, ...] = ()
+    """What the verdict rests on."""
+    filters: tuple[Fragment, ...] = ()
+    """For a canonical column, the conditions that choose its rows."""
+    shows: tuple[int, ...] = ()
+    """The positions in `differences` of those that are at work in the counterexample's rows."""
+    likelihood: float = 0.0
+    is_variant: bool = False
+    """In a discovered metric: the names of the two models account for every difference."""
 
     @property
     def place(self) -> str:
@@ -90,6 +99,10 @@ class MetricRow:
     @property
     def only_minor(self) -> bool:
         return bool(self.differences) and all(difference.minor for difference in self.differences)
+
+    @property
+    def grounds(self) -> str:
+        return f"Given that {'; '.join(map(str, self.facts))}." if self.facts else ""
 
     @property
     def standing(self) -> str:

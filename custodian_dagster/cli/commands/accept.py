@@ -20,7 +20,9 @@ def accept(
     schema: Annotated[bool, typer.Option("--schema", help="Only its schema breaks.")] = False,
     drift: Annotated[bool, typer.Option("--drift", help="Only its drift.")] = False,
     volume: Annotated[bool, typer.Option("--volume", help="Only its new number of rows.")] = False,
-    metric: Annotated[str, typer.Option(metavar="NAME", help="Its difference from this metric's definition.")] = "",
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="Its difference from this metric, or its new definition.")
+    ] = "",
     columns: Annotated[list[str] | None, typer.Option("--column", help="Only this column. May be repeated.")] = None,
     since: Annotated[str, typer.Option(metavar="DATE", help="Start the drift baseline on this day.")] = "",
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.", show_default="your login")] = None,

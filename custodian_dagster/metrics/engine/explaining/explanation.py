@@ -29,6 +29,7 @@ from custodian_dagster.metrics.engine.explaining.portraits import (
     find_repeats,
     formula_of,
 )
+from custodian_dagster.metrics.engine.explaining.quoting import naming
 from custodian_dagster.metrics.engine.planning.plan import Role, Site
 from custodian_dagster.metrics.engine.results import Pattern
 from custodian_dagster.metrics.engine.tracing.metric import Metric
@@ -108,8 +109,13 @@ class _Explanation:
         sites: list[Site | None] = []
         for portrait, sources in zip(self.sides, self.sources, strict=True):
             names = sorted(sources, key=lambda name: (name not in self.unshared, name))
-            places = [strand.rows.sites.get(name) for name in names for strand in portrait.strands]
-            sites.append(next(filter(None, places), portrait.metric.site))
+            places = (
+                naming(site, self.stored[name])
+                for name in names
+                for site in (*(strand.rows.sites.get(name) for strand in portrait.strands), portrait.metric.site)
+                if site and name in self.stored
+            )
+            sites.append(next(places, portrait.metric.site))
         ours, theirs = map(self._label, self.sources)
         summary = f"The canonical is measured on {ours}, the candidate on {theirs}."
         self.findings["source",] = Finding(Pattern.SOURCE_TABLE, Kind.SOURCE, sites, summary, tables=self.unshared)
@@ -281,7 +287,10 @@ class _Explanation:
             kind, patterns = Kind.SPINE, {Pattern.JOIN_GRAIN}
         elif role in _OF_THE_VALUE:
             if not follows and not (self.unshared and not self.twins and role is Role.NULL_ARGUMENT):
-                self.aggregation().terms[side].append(term)
+                finding = self.aggregation()
+                finding.terms[side].append(term)
+                if len({site.fragment().sql for site in finding.sites if site}) == 1:
+                    finding.sites[side] = step.site  # Two equal expressions would show a reader nothing.
             return
         elif (step.tests_null and not all(each.tests_null for each in beside)) or (follows and not is_written_filter):
             return
