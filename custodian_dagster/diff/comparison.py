@@ -10,8 +10,8 @@ from pathlib import Path
 from custodian_dagster.catalog.census import take_census
 from custodian_dagster.catalog.facts_usage import usage_reader
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader
-from custodian_dagster.detection.run import no_progress
 from custodian_dagster.detection.keys import IngestedTests, foreign_keys
+from custodian_dagster.detection.run import no_progress
 from custodian_dagster.diff.columns import ColumnChanges
 from custodian_dagster.diff.metrics import MetricChanges
 from custodian_dagster.diff.results import Change, MetricChange, ProjectDiff, causes

@@ -11,7 +11,6 @@ from random import Random
 from unittest.mock import patch
 
 import time_machine
-from custodian_dagster.detectors.acceptance import accept
 
 from custodian_dagster.acceptance import accept
 from custodian_dagster.alerts import outbox
