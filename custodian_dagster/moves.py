@@ -195,7 +195,7 @@ MOVES = {
     "settings.freshness": "detectors.freshness.settings",
     "settings.freshness:check_cron": "model.settings_base:check_cron",
     "settings.sweep": "detectors.sweep.settings",
-    "storage.arrays:arrow_array": "storage.results:to_arrow",
+    "storage.arrays:arrow_array": "storage.arrow_values:to_arrow",
     "storage.parcels:FORMAT": "storage.shard_files:FORMAT",
     "storage.parcels:load_parcel": "storage.shard_files:load_shard_file",
     "storage.parcels:save_parcel": "storage.shard_files:save_shard_file",

@@ -6,11 +6,13 @@ from dataclasses import replace
 from datetime import datetime
 from operator import attrgetter
 
+import msgspec
+
 from custodian_dagster.catalog.facts import PROPERTY_ASPECTS, entity_facts, property_values
-from custodian_dagster.catalog.facts_schema import labels_of
+from custodian_dagster.catalog.facts_schema import decode_schema, labels_of
 from custodian_dagster.catalog.facts_usage import UsageReader
 from custodian_dagster.catalog.opening import describe_catalog
-from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
+from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, Decoding, StoredEntity
 from custodian_dagster.catalog.records import list_records
 from custodian_dagster.catalog.scan import scan
 from custodian_dagster.model.entity import ColumnProperty, Entity
@@ -21,7 +23,7 @@ from custodian_dagster.model.urns import decoded, simple_field_path, split_field
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and of how much."""
 
-_MALFORMED = (AttributeError, LookupError, OverflowError, StopIteration, TypeError, ValueError)
+_MALFORMED = (AttributeError, msgspec.DecodeError, LookupError, OverflowError, StopIteration, TypeError, ValueError)
 _LABELS = ("globalTags", "glossaryTerms", "structuredProperties")
 _ASSET = (*_LABELS, "ownership", "domains", "documentation", "deprecation", "subTypes", "dataPlatformInstance")
 # An edge is stored on one end only, so "no consumer" is known only when every type that can hold one has been read.
@@ -68,6 +70,8 @@ def take_census(
     catalog: CatalogReader, read_usage: UsageReader, now: datetime, progress: Progress, *, may_be_empty: bool = False
 ) -> Estate:
     info = catalog.info()
+    if isinstance(catalog, Decoding):
+        catalog = catalog.decoding({"schemaMetadata": decode_schema})
     entities: list[Entity] = []
     coverage = {kind: _read_type(catalog, kind, read_usage, entities, progress) for kind in CENSUS_ASPECTS}
     coverage["schemaField"] = _add_column_labels(catalog, entities, progress)
@@ -99,7 +103,7 @@ def _read_type(
         progress(f"Reading {kind} entities", len(found), expected)
 
     result = scan(catalog, kind, CENSUS_ASPECTS[kind], take)
-    entities += sorted(found, key=lambda entity: entity.urn)
+    entities += sorted(found, key=attrgetter("urn"))
     return TypeCoverage(result.declared, len(found), _problem(result.problem, malformed))
 
 

@@ -1,9 +1,10 @@
 """A catalogue in one SQLite file that behaves as DataHub does. It serves exports, dbt projects and the demo."""
 
+import copy
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from msgspec import json
 
@@ -24,6 +25,7 @@ from custodian_dagster.catalog.protocol import (
 _PAGE_SIZE = 50
 _LISTED = "(SELECT value FROM json_each(?))"
 _decode = json.Decoder().decode
+_Decoders = Mapping[str, Callable[[bytes], Any]]
 
 
 class EmbeddedCatalog:
@@ -33,6 +35,7 @@ class EmbeddedCatalog:
         self.path = Path(path)
         self._database = Database(self.path)
         self._change_log_size = change_log_size
+        self._decoders: _Decoders = {}
 
     def __enter__(self) -> Self:
         return self
@@ -42,6 +45,11 @@ class EmbeddedCatalog:
 
     def info(self) -> CatalogInfo:
         return CatalogInfo("embedded", str(self.path), None, supports_documents=True)
+
+    def decoding(self, decoders: _Decoders) -> Self:
+        reader = copy.copy(self)
+        reader._decoders = decoders
+        return reader
 
     def count(self, entity_type: str) -> int:
         with self._database.transaction() as connection:
@@ -59,7 +67,7 @@ class EmbeddedCatalog:
         while True:
             with self._database.transaction() as connection:
                 found = connection.execute(query, (entity_type, last_id, _PAGE_SIZE)).fetchall()
-                page = _read(connection, found, aspects, stamps=False)
+                page = _read(connection, found, aspects, self._decoders, stamps=False)
             if not page:
                 return
             last_id = found[-1][0]
@@ -79,7 +87,7 @@ class EmbeddedCatalog:
         with self._database.transaction() as connection:
             query = f"SELECT id, urn FROM entities WHERE urn IN {_LISTED}"
             found = connection.execute(query, (_listed(list(urns)),)).fetchall()
-            return {entity.urn: entity for entity in _read(connection, found, aspects, stamps=stamps)}
+            return {each.urn: each for each in _read(connection, found, aspects, self._decoders, stamps=stamps)}
 
     def timeseries(
         self,
@@ -158,14 +166,20 @@ class EmbeddedCatalog:
 
 
 def _read(
-    connection: sqlite3.Connection, found: list[tuple[int, str]], aspects: Sequence[str], *, stamps: bool
+    connection: sqlite3.Connection,
+    found: list[tuple[int, str]],
+    aspects: Sequence[str],
+    decoders: _Decoders,
+    *,
+    stamps: bool,
 ) -> list[StoredEntity]:
     entities = {entity: StoredEntity(urn, {}) for entity, urn in found}
+    decode = dict.fromkeys(aspects, _decode) | {name: decoders[name] for name in decoders if name in aspects}
     # The plus keeps SQLite to one index range per entity instead of one search per entity and aspect.
     source = f"FROM aspects WHERE entity IN {_LISTED} AND +aspect IN {_listed_marks(aspects)}"
     arguments = (_listed(list(entities)), *aspects)
     for entity, aspect, value in connection.execute(f"SELECT entity, aspect, value {source}", arguments):
-        entities[entity].aspects[aspect] = _decode(value)
+        entities[entity].aspects[aspect] = decode[aspect](value)
     if stamps:
         query = f"SELECT entity, aspect, version, modified_ms, actor {source} AND version > 0"
         for entity, aspect, version, modified_ms, actor in connection.execute(query, arguments):

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
+from sys import intern
 from typing import Any
 
-from custodian_dagster.catalog.facts_lineage import lineage_facts
-from custodian_dagster.catalog.facts_schema import schema_facts
+from custodian_dagster.catalog.facts_lineage import add_lineage
+from custodian_dagster.catalog.facts_schema import packed_schema_facts
 from custodian_dagster.catalog.facts_usage import UsageReader, data_write_time
 from custodian_dagster.catalog.protocol import Json, StoredEntity
-from custodian_dagster.model.entity import Deprecation, Entity, Sql
+from custodian_dagster.model.entity import Deprecation, Entity, Sql, make_entity
 from custodian_dagster.model.labels import SOURCE
 from custodian_dagster.model.query_label import is_own_query
 from custodian_dagster.model.times import from_millis, latest
@@ -48,30 +50,35 @@ _WRITTEN_TABLE = re.compile(
     re.I,
 )
 _VIEW_SUBTYPES = {"view", "secure view", "semantic view"}
+_NOTHING: Json = {}
+"""Shared by every entity that has no properties."""
 
 
 def entity_facts(stored: StoredEntity, read_usage: UsageReader) -> Entity:
-    urn, aspects = stored.urn, stored.aspects
-    kind = entity_type(urn)
-    facts = lineage_facts(urn, aspects)
-    _add_properties(facts, [aspects.get(name, {}) for name in PROPERTY_ASPECTS.get(kind, ())], aspects)
+    # Every edge names an urn again. Interned, they are one string, and quick to look up.
+    urn, aspects = intern(stored.urn), stored.aspects
+    key = dataset_key(urn)
+    kind = "dataset" if key else intern(entity_type(urn))
+    facts: Facts = {"properties": _NOTHING}
+    add_lineage(facts, urn, aspects)
+    _add_properties(facts, PROPERTY_ASPECTS.get(kind, ()), aspects)
     for name, aspect in aspects.items():
-        if add := _BY_ASPECT.get(name):
-            add(facts, aspect)
-    if key := dataset_key(urn):
+        if name in _BY_ASPECT:
+            _BY_ASPECT[name](facts, aspect)
+    if key:
         if (title := facts["name"]) and not key.name.casefold().endswith(title.casefold()):
             facts["title"] = title
-        facts.update(name=key.name, platform=key.platform, is_view=_is_view(facts, aspects))
+        facts["name"], facts["platform"], facts["is_view"] = key.name, intern(key.platform), _is_view(facts, aspects)
         if schema := aspects.get("schemaMetadata"):
-            facts.update(schema_facts(schema, aspects.get("editableSchemaMetadata")))
+            facts |= packed_schema_facts(schema, aspects.get("editableSchemaMetadata"))
         if usage := aspects.get("datasetUsageStatistics"):
             facts["latest_usage"] = read_usage(usage)
     elif kind == "query":
         _add_query(facts, aspects)
     elif kind in ("chart", "dashboard"):
         facts.setdefault("platform", urn_parts(urn)[0])
-    facts["name"] = facts.get("name") or short_name(urn)
-    return Entity(urn=urn, type=kind, **facts)
+    facts["name"] = facts["name"] or short_name(urn)
+    return make_entity(urn, kind, **facts)
 
 
 def _stamp_time(stamp: Any) -> datetime | None:
@@ -80,20 +87,23 @@ def _stamp_time(stamp: Any) -> datetime | None:
     return from_millis(stamp["time"]) if "time" in stamp else _stamp_time(stamp.get("lastModified"))
 
 
-def _add_properties(facts: Facts, sources: list[Json], aspects: Mapping[str, Json]) -> None:
-    main = sources[0] if sources else {}
-    texts = [source.get("description") or source.get("definition") for source in reversed(sources)]
-    for entry in aspects.get("documentation", {}).get("documentations", ()):
-        if entry.get("attribution", {}).get("source") != SOURCE:
-            texts.append(entry.get("documentation"))
-    facts.update(
-        name=main.get("displayName") or main.get("title") or main.get("name") or main.get("qualifiedName"),
-        descriptions=tuple(dict.fromkeys(text for text in texts if text and text.strip())),
-        custom_properties={key: str(value) for key, value in main.get("customProperties", {}).items()},
-        created_at=_stamp_time(main.get("created")),
-        modified_at=_stamp_time(main.get("lastModified")),
-        parent=main.get("parentDomain") or main.get("parentNode"),
-    )
+def _add_properties(facts: Facts, sources: tuple[str, ...], aspects: Mapping[str, Json]) -> None:
+    main = aspects.get(sources[0], _NOTHING) if sources else _NOTHING
+    texts = []
+    for name in reversed(sources):
+        if name in aspects and (text := aspects[name].get("description") or aspects[name].get("definition")):
+            texts.append(text)
+    for entry in aspects.get("documentation", _NOTHING).get("documentations", ()):
+        if entry.get("attribution", _NOTHING).get("source") != SOURCE:
+            texts.append(entry.get("documentation") or "")
+    if texts:
+        facts["descriptions"] = tuple(dict.fromkeys(filter(str.strip, texts)))
+    custom = main.get("customProperties")
+    facts["custom_properties"] = {key: str(value) for key, value in custom.items()} if custom else _NOTHING
+    facts["name"] = main.get("displayName") or main.get("title") or main.get("name") or main.get("qualifiedName")
+    facts["created_at"], facts["modified_at"] = _stamp_time(main.get("created")), _stamp_time(main.get("lastModified"))
+    if parent := main.get("parentDomain") or main.get("parentNode"):
+        facts["parent"] = parent
 
 
 def _is_view(facts: Facts, aspects: Mapping[str, Json]) -> bool:
@@ -105,7 +115,7 @@ def _is_view(facts: Facts, aspects: Mapping[str, Json]) -> bool:
             return not any(
                 subtype.lower().startswith(("materialized", "dynamic")) for subtype in facts.get("subtypes", ())
             )
-    return any(subtype.lower() in _VIEW_SUBTYPES for subtype in facts.get("subtypes", ()))
+    return not _VIEW_SUBTYPES.isdisjoint(map(str.lower, facts.get("subtypes", ())))
 
 
 def _add_query(facts: Facts, aspects: Mapping[str, Json]) -> None:
@@ -170,13 +180,20 @@ def _add_run_event(facts: Facts, event: Json) -> None:
 
 def _add_building_queries(facts: Facts, lineage: Json) -> None:
     edges = (*lineage.get("upstreams", ()), *lineage.get("fineGrainedLineages", ()))
-    facts["related"] = tuple({edge["query"]: None for edge in edges if "query" in edge})
+    if queries := [edge["query"] for edge in edges if "query" in edge]:
+        facts["related"] = _distinct(*queries)
+
+
+@lru_cache(4096)
+def _distinct(*names: str) -> tuple[str, ...]:
+    """Most tables have the same owners, tags and subtypes as many others, and then share the tuple."""
+    return tuple(dict.fromkeys(map(intern, names)))
 
 
 def _listed(fact: str, field: str, key: str | None = None) -> Callable[[Facts, Json], None]:
     def add(facts: Facts, aspect: Json) -> None:
         items = aspect.get(field, ())
-        facts[fact] = tuple(dict.fromkeys([item[key] for item in items] if key else items))
+        facts[fact] = _distinct(*([item[key] for item in items] if key else items))
 
     return add
 

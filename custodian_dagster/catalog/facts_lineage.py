@@ -1,6 +1,7 @@
 """Every place where an aspect names something that its entity reads or feeds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from sys import intern
 from typing import Any, NamedTuple
 
 from custodian_dagster.catalog.protocol import Json
@@ -40,39 +41,54 @@ EDGE_FIELDS = {
     "metricInfo": EdgeFields(("semanticModel",)),
     "upstreamMetrics": EdgeFields(("metrics",)),
 }
-_URN_FIELDS = ("dataset", "destinationUrn", "string", "schemaFieldUrn")
 
 
 def lineage_facts(urn: str, aspects: Mapping[str, Json]) -> dict[str, Any]:
-    upstreams: dict[str, None] = {}
-    downstreams: dict[str, None] = {}
+    facts: dict[str, Any] = {"upstreams": (), "downstreams": (), "column_edges_json": None}
+    add_lineage(facts, urn, aspects)
+    return facts
+
+
+def add_lineage(facts: dict[str, Any], urn: str, aspects: Mapping[str, Json]) -> None:
+    upstreams: set[str] = set()
+    downstreams: set[str] = set()
     column_edges: list[ColumnEdge] = []
-    for name in aspects.keys() & EDGE_FIELDS.keys():
+    for name in sorted(filter(EDGE_FIELDS.__contains__, aspects)):
         aspect, fields = aspects[name], EDGE_FIELDS[name]
         for other, column in _targets(aspect, fields.upstream):
-            upstreams[other] = None
+            upstreams.add(other)
             if column:
                 column_edges.append(ColumnEdge(other, column, urn, None))
-        downstreams.update((other, None) for other, _ in _targets(aspect, fields.downstream))
+        if fields.downstream:
+            downstreams.update(other for other, _ in _targets(aspect, fields.downstream))
         for edge in aspect.get("fineGrainedLineages", ()):
-            sources, targets = list(_targets(edge, ("upstreams",))), list(_targets(edge, ("downstreams",)))
-            upstreams.update((other, None) for other, _ in sources)
+            sources, targets = _targets(edge, ("upstreams",)), _targets(edge, ("downstreams",))
+            upstreams.update(other for other, _ in sources)
             if name != "upstreamLineage":
-                downstreams.update((other, None) for other, _ in targets)
+                downstreams.update(other for other, _ in targets)
             column_edges += [ColumnEdge(*source, *target) for source in sources for target in targets or [(urn, None)]]
-    return {
-        "upstreams": tuple(sorted(upstreams)),
-        "downstreams": tuple(sorted(downstreams)),
-        "column_edges_json": packed(column_edges) if column_edges else None,
-    }
+    if upstreams:
+        facts["upstreams"] = tuple(sorted(upstreams))
+    if downstreams:
+        facts["downstreams"] = tuple(sorted(downstreams))
+    if column_edges:
+        facts["column_edges_json"] = packed(column_edges)
 
 
-def _targets(record: Json, fields: tuple[str, ...]) -> Iterable[tuple[str, str | None]]:
+def _targets(record: Json, fields: tuple[str, ...]) -> list[tuple[str, str | None]]:
     """The entity behind each item, and the column if the item names one."""
+    found: list[tuple[str, str | None]] = []
     for field in fields:
         items = record.get(field, ())
         for item in (items,) if isinstance(items, str) else items:
-            urn = item if isinstance(item, str) else next((item[key] for key in _URN_FIELDS if key in item), None)
-            if urn:
+            if isinstance(item, str):
+                urn = item
+            else:
+                urn = item.get("dataset") or item.get("destinationUrn") or item.get("string")
+                urn = urn or item.get("schemaFieldUrn") or ""
+            if urn.startswith("urn:li:schemaField:"):
                 parent, path = split_field_urn(urn)
-                yield parent, path and simple_field_path(decoded(path))
+                found.append((intern(parent), path and simple_field_path(decoded(path))))
+            elif urn:
+                found.append((intern(urn), None))
+    return found

@@ -1,47 +1,107 @@
 """Reading a dataset's columns, with what people added to them."""
 
+from functools import lru_cache
+from itertools import chain, compress
 from typing import Any
 
-from custodian_dagster.catalog.protocol import Json
-from custodian_dagster.model.entity import packed
-from custodian_dagster.model.urns import simple_field_path
+import msgspec
 
-_KINDS: dict[str, str] = {}
+from custodian_dagster.catalog.protocol import Json
+from custodian_dagster.model.urns import simple_field_path
+from custodian_dagster.storage.packed_columns import ColumnLists, PackedColumns
+
 _NOTHING: Json = {}
-_NO_LABELS: list[str] = []
+
+
+class _Field(msgspec.Struct, rename="camel", gc=False):
+    field_path: str
+    native_data_type: str = ""
+    type: msgspec.Raw = msgspec.Raw(b"{}")
+    nullable: bool | None = None
+    is_part_of_key: bool = False
+    description: str = ""
+    global_tags: Json | None = None
+    glossary_terms: Json | None = None
+
+
+class Schema(msgspec.Struct, rename="camel", gc=False):
+    """What a census uses of `schemaMetadata`, which is most of a catalogue's bytes."""
+
+    fields: list[_Field] = []
+    primary_keys: tuple[str, ...] = ()
+    foreign_keys: tuple[Json, ...] | None = None
+
+
+_decode = msgspec.json.Decoder(Schema).decode
+
+
+def decode_schema(text: bytes) -> Schema | Json:
+    """One of another shape stays plain, and is then reported with its entity."""
+    try:
+        return _decode(text) if len(text) > len("{}") else {}
+    except msgspec.ValidationError:
+        return msgspec.json.decode(text, type=Json)
 
 
 def schema_facts(schema: Json, edits: Json | None) -> dict[str, Any]:
-    edited = {simple_field_path(edit["fieldPath"]): edit for edit in (edits or {}).get("editableSchemaFieldInfo", ())}
-    primary_key = [simple_field_path(path) for path in schema.get("primaryKeys", ())]
-    columns: list[Any] = []
-    all_labels: list[str] = []
-    # Plain tuples in the order of `Column`: this loop runs for every column of the estate.
-    for field in schema.get("fields", ()):
-        path = field["fieldPath"]
-        name = simple_field_path(path) if path[:1] == "[" else path
-        description, labels = field.get("description", ""), _NO_LABELS
-        if "globalTags" in field or "glossaryTerms" in field:
-            labels = labels_of(field)
-        if edited and (edit := edited.get(name)):
-            description = edit.get("description") or description
-            labels = labels + labels_of(edit)
-        if labels:
-            all_labels += labels
-        union = field.get("type", _NOTHING).get("type", _NOTHING)
-        member = next(iter(union), "")
-        kind = _KINDS.get(member) or _KINDS.setdefault(member, member.rpartition(".")[2].removesuffix("Type").lower())
-        is_key = field.get("isPartOfKey", False) or name in primary_key
-        native_type, v2_path = field.get("nativeDataType", ""), "" if name is path else path
-        columns.append((name, native_type, kind, field.get("nullable"), is_key, description, labels, v2_path))
-    return {
-        "columns_json": packed(columns),
-        "column_labels": tuple(dict.fromkeys(all_labels)),
-        "foreign_tables": tuple({key["foreignDataset"]: None for key in schema.get("foreignKeys") or ()}),
-        "primary_key": tuple(primary_key or (column[0] for column in columns if column[4])),
+    facts = packed_schema_facts(schema, edits)
+    return facts | {"columns_json": facts["columns_json"].json()}
+
+
+def packed_schema_facts(given: Schema | Json, edits: Json | None) -> dict[str, Any]:
+    schema = given if isinstance(given, Schema) else _decode(msgspec.json.encode(given))
+    fields = schema.fields
+    lists = ColumnLists(
+        paths := [each.field_path for each in fields],
+        [each.native_data_type for each in fields],
+        [*map(_kind, map(bytes, [each.type for each in fields]))],
+        [each.nullable for each in fields],
+        [each.is_part_of_key for each in fields],
+    )
+    if "[version=" in "".join(paths):
+        lists.name = [simple_field_path(path) for path in paths]
+        lists.v2_path = ["" if name == path else path for name, path in zip(lists.name, paths, strict=True)]
+    if edits or [each for each in fields if each.description or each.global_tags or each.glossary_terms]:
+        _add_texts(lists, fields, edits or {})
+    if primary_key := tuple(map(simple_field_path, schema.primary_keys)):
+        lists.is_key = [is_key or name in primary_key for name, is_key in zip(lists.name, lists.is_key, strict=True)]
+    facts: dict[str, Any] = {
+        "columns_json": PackedColumns(lists),
+        "column_labels": (),
+        "foreign_tables": (),
+        "primary_key": primary_key or tuple(compress(lists.name, lists.is_key)),
     }
+    if lists.labels:
+        facts["column_labels"] = tuple(dict.fromkeys(chain.from_iterable(lists.labels)))
+    if schema.foreign_keys:
+        facts["foreign_tables"] = tuple({key["foreignDataset"]: None for key in schema.foreign_keys})
+    return facts
+
+
+@lru_cache(1024)
+def _kind(union: bytes) -> str:
+    member: str = next(iter(msgspec.json.decode(union).get("type", _NOTHING)), "")
+    return member.rpartition(".")[2].removesuffix("Type").lower()
+
+
+def _add_texts(lists: ColumnLists, fields: list[_Field], edits: Json) -> None:
+    edited = {simple_field_path(edit["fieldPath"]): edit for edit in edits.get("editableSchemaFieldInfo", ())}
+    descriptions = [each.description for each in fields]
+    labels = [
+        _labels(each.global_tags, each.glossary_terms) if each.global_tags or each.glossary_terms else []
+        for each in fields
+    ]
+    for place, name in enumerate(lists.name if edited else ()):
+        if edit := edited.get(name):
+            descriptions[place] = str(edit.get("description") or descriptions[place])
+            labels[place] += labels_of(edit)
+    lists.description, lists.labels = descriptions, labels
 
 
 def labels_of(field: Json) -> list[str]:
-    tags = [entry["tag"] for entry in field.get("globalTags", _NOTHING).get("tags", ())]
-    return tags + [entry["urn"] for entry in field.get("glossaryTerms", _NOTHING).get("terms", ())]
+    return _labels(field.get("globalTags"), field.get("glossaryTerms"))
+
+
+def _labels(tags: Json | None, terms: Json | None) -> list[str]:
+    urns = [str(entry["tag"]) for entry in (tags or _NOTHING).get("tags", ())]
+    return urns + [str(entry["urn"]) for entry in (terms or _NOTHING).get("terms", ())]

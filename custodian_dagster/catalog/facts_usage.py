@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from custodian_dagster.catalog.protocol import Json
 from custodian_dagster.model.entity import UsageBucket
@@ -31,26 +32,32 @@ def usage_reader(ignored_users: Iterable[str] = ()) -> UsageReader:
     ignored = {user.casefold().removeprefix("urn:li:corpuser:") for user in ignored_users}
 
     def read(row: Json) -> UsageBucket | None:
-        if (start := from_millis(row.get("timestampMillis"))) is None:
-            return None
         size = row.get("eventGranularity") or {}
         seconds = _BUCKET_SECONDS.get(size.get("unit", "DAY"), 86400) * (size.get("multiple") or 1)
-        queries = _queries(row, ignored)
-        if not queries and is_in_seconds(row["timestampMillis"]):
-            # No window of time finds the rows before such a one, so it cannot show that they were quiet.
-            queries = None
-        return UsageBucket(start, start + timedelta(seconds=seconds), queries)
+        return _bucket(row.get("timestampMillis"), seconds, _queries(row, ignored))
 
     return read
+
+
+@lru_cache(4096)
+def _bucket(stamp: int | None, seconds: int, queries: int | None) -> UsageBucket | None:
+    """A quiet day is the same bucket for every table."""
+    if stamp is None or (start := from_millis(stamp)) is None:
+        return None
+    # No window of time finds the rows before one in seconds, so it cannot show that they were quiet.
+    return UsageBucket(
+        start, start + timedelta(seconds=seconds), None if not queries and is_in_seconds(stamp) else queries
+    )
 
 
 def _queries(row: Json, ignored: set[str]) -> int | None:
     users, texts = row.get("userCounts") or (), row.get("topSqlQueries") or ()
     total, people = row.get("totalSqlQueries"), row.get("uniqueUserCount")
-    by_user: int = sum(user.get("count", 1) for user in users)
+    by_user: int = sum(user.get("count", 1) for user in users) if users else 0
     # Any trace of a reader outweighs a missing or zero total.
-    by_column = (field.get("count", 1) for field in row.get("fieldCounts") or ())
-    queries: int = total or by_user or people or len(texts) or max(by_column, default=0)
+    queries: int = total or by_user or people or len(texts)
+    if not queries and (columns := row.get("fieldCounts")):
+        queries = max(column.get("count", 1) for column in columns)
     if not queries:
         return None if total is None and people is None else 0
     if 0 < len(texts) < _TOP_QUERIES and max(people or 0, len(users)) <= 1 and all(map(is_own_query, texts)):

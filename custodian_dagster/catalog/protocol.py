@@ -4,7 +4,7 @@ Aspect values are plain JSON in DataHub's wire form: no nulls, and union members
 `com.linkedin.…` without `pegasus2avro`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -142,6 +142,14 @@ class Guarded(Protocol):
 
     def check_writing(self, entity_type: str) -> None:
         """Raises `Forbidden` unless the account may write to this type. Stores nothing."""
+
+
+@runtime_checkable
+class Decoding(Protocol):
+    """A catalogue that keeps each aspect as JSON text, so that a reader can decode only what it uses."""
+
+    def decoding(self, decoders: Mapping[str, Callable[[bytes], Any]]) -> CatalogReader:
+        """The same catalogue, whose entities hold for each of these aspects what its decoder gives."""
 
 
 class Catalog(CatalogReader, Protocol):

@@ -13,6 +13,7 @@ from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.changes.effects import LABEL_ASPECTS, is_theirs
 from custodian_dagster.storage.files import read_file
 from custodian_dagster.storage.layout import Results
+from custodian_dagster.storage.results import load_result
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -35,17 +36,17 @@ class LastCensus:
 
     def edited_labels(self, entity: StoredEntity, aspects: Iterable[str]) -> list[str]:
         """Those of the aspects in which people's entries are not as the census saw them, whoever wrote last."""
-        now, seen = entity_facts(entity, usage_reader([])), self._labels.get(entity.urn, {})
+        now, seen = entity_facts(entity, usage_reader([])), self._labels.get(entity.urn)
         return [
             aspect
             for aspect, fact in LABEL_ASPECTS.items()
-            if aspect in aspects and _theirs(getattr(now, fact)) != _theirs(msgspec.json.decode(seen.get(fact, "[]")))
+            if aspect in aspects and _theirs(getattr(now, fact)) != _theirs(getattr(seen, fact, ()))
         ]
 
     @cached_property
-    def _labels(self) -> dict[str, dict[str, str]]:
-        facts = LABEL_ASPECTS.values()
-        return {urn: dict(zip(facts, texts, strict=True)) for urn, *texts in self._rows("urn", *facts)}
+    def _labels(self) -> Mapping[str, Any]:
+        path = self._results.latest(Results.CENSUS)
+        return load_result(path).entities if path and self._file else {}
 
     @cached_property
     def _file(self) -> "pq.ParquetFile | None":

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,10 +11,13 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from custodian_dagster.model.text import printable
+from custodian_dagster.render.tables import Lazy
 from custodian_dagster.render.terminal import ROWS, heading, open_console, print_text, say, say_verbatim, show_table
 
 __all__ = ["ROWS", "complain", "heading", "note", "print_json", "progress_bar", "say", "say_verbatim", "show_table"]
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ROWS_AT_ONCE = 1000
+_encode = msgspec.json.Encoder(enc_hook=float).encode
 
 
 def complain(text: str, label: str = "Error", style: str = "bold red") -> None:
@@ -32,8 +36,28 @@ def print_json(document: object) -> None:
     """In ASCII, which survives any terminal's encoding. A number that is not finite becomes null."""
     global documents_printed
     documents_printed += 1
-    text = msgspec.json.encode(document, enc_hook=float).decode()
-    print(text if text.isascii() else _NOT_ASCII.sub(lambda match: json.dumps(match.group())[1:-1], text))
+    for piece in _pieces(document):
+        text = piece.decode()
+        sys.stdout.write(
+            text if text.isascii() else _NOT_ASCII.sub(lambda match: json.dumps(match.group())[1:-1], text)
+        )
+    print()
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    """A `Lazy` list is made and printed a part at a time."""
+    if isinstance(value, Lazy):
+        yield b"["
+        for start in range(0, len(value), _ROWS_AT_ONCE):
+            yield b"," * bool(start) + _encode(value[start : start + _ROWS_AT_ONCE])[1:-1]
+        yield b"]"
+    elif isinstance(value, dict) and any(isinstance(each, Lazy) for each in value.values()):
+        for place, (key, each) in enumerate(value.items()):
+            yield (b"," if place else b"{") + _encode(key) + b":"
+            yield from _pieces(each)
+        yield b"}"
+    else:
+        yield _encode(value)
 
 
 @contextmanager

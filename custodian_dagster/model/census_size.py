@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain, repeat
 
 from custodian_dagster.model.entity import Entity
 
@@ -66,19 +67,25 @@ def measure_census(rows: tuple[Entity, ...]) -> Measured:
     places = {entity.urn: place for place, entity in enumerate(assets)}
     leaving = {places[entity.urn] for entity in assets if entity.deprecation}
     outline = Outline(list(places), [entity.platform or entity.type for entity in assets])
-    every: Counter[tuple[str, str]] = Counter()
-    announced: Counter[tuple[str, str]] = Counter()
-    for place, (entity, platform) in enumerate(zip(assets, outline.platforms, strict=True)):
-        edges = [(places[urn], place) for urn in entity.upstreams if urn in places]
-        edges += [(place, places[urn]) for urn in entity.downstreams if urn in places]
-        measure = DATASETS if entity.type == "dataset" else OTHERS
-        every[measure, platform] += 1
-        every[EDGES, platform] += len(edges)
-        for edge in edges:
-            outline.edges += edge
-        if leaving:
-            announced[measure, platform] += place in leaving
-            announced[EDGES, platform] += sum(not leaving.isdisjoint(edge) for edge in edges)
+    edges, held = outline.edges, []
+    for place, entity in enumerate(assets):
+        start = len(edges)
+        for urn in entity.upstreams:
+            if urn in places:
+                edges += places[urn], place
+        for urn in entity.downstreams:
+            if urn in places:
+                edges += place, places[urn]
+        held.append((len(edges) - start) // 2)
+    measures = [DATASETS if entity.type == "dataset" else OTHERS for entity in assets]
+    every = Counter(zip(measures, outline.platforms, strict=True))
+    for (platform, count), holders in Counter(zip(outline.platforms, held, strict=True)).items():
+        every[EDGES, platform] += count * holders
+    announced = Counter((measures[place], outline.platforms[place]) for place in leaving)
+    if leaving:
+        platforms = chain.from_iterable(map(repeat, outline.platforms, held))
+        ends = zip(platforms, edges[::2], edges[1::2], strict=True)
+        announced.update((EDGES, platform) for platform, up, down in ends if up in leaving or down in leaving)
     return Measured(outline, _sizes(every), _sizes(every - announced))
 
 

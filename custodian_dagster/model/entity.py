@@ -1,12 +1,14 @@
 """What the census knows about one entity of the catalogue."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from custodian_dagster.model.quick import quick_maker
 from custodian_dagster.model.urns import dataset_key
 
 
@@ -77,6 +79,15 @@ def packed(items: list[Column] | list[ColumnEdge]) -> str:
     return msgspec.json.encode(items).decode()
 
 
+class DeferredColumns(ABC):
+    """What an entity may hold in place of `columns_json`, until someone reads that."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def json(self) -> str | None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Entity:
     """A dataset, job, chart, model, tag… A fact that the catalogue lacks is None or empty."""
@@ -138,7 +149,7 @@ class Entity:
     @property
     def columns(self) -> tuple[Column, ...] | None:
         """None when the catalogue has no schema for it. Decoded on each call."""
-        return None if self.columns_json is None else _COLUMNS.decode(self.columns_json)
+        return None if (text := self.columns_json) is None else _COLUMNS.decode(text)
 
     @property
     def column_edges(self) -> tuple[ColumnEdge, ...]:
@@ -154,3 +165,17 @@ class Entity:
     def local_name(self) -> str:
         """The name without its platform instance."""
         return self.name.removeprefix(f"{self.instance}.") if self.instance else self.name
+
+
+make_entity = quick_maker(Entity)
+_COLUMNS_SLOT: Any = vars(Entity)["columns_json"]
+held_columns: Callable[[Entity], DeferredColumns | str | None] = _COLUMNS_SLOT.__get__
+"""An entity's `columns_json` as it holds it."""
+
+
+def _columns_json(entity: Entity) -> str | None:
+    held = held_columns(entity)
+    return held if held is None or isinstance(held, str) else held.json()
+
+
+Entity.columns_json = property(_columns_json, _COLUMNS_SLOT.__set__)  # type: ignore[misc, assignment]

@@ -87,7 +87,7 @@ class Estate:
     @cached_property
     def primaries(self) -> tuple[str, ...]:
         """One urn for each live table, however many siblings it has."""
-        return tuple(dict.fromkeys(self.lineage.primary(entity.urn) for entity in self.datasets))
+        return tuple(dict.fromkeys(map(self.lineage.primary, [entity.urn for entity in self.datasets])))
 
     @cached_property
     def _titles(self) -> Counter[str | None]:
@@ -105,7 +105,8 @@ class Estate:
         entity = self.entities.get(urn)
         if entity is None:
             return short_name(urn)
-        return "{} ({})".format(*self.name_and_kind(entity))
+        name, kind = self.name_and_kind(entity)
+        return f"{name} ({kind})"
 
     def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name
@@ -115,7 +116,7 @@ class Estate:
 
     def table(self, urn: str) -> list[Entity]:
         """The entity and its siblings, the warehouse's first."""
-        return [self.entities[member] for member in self.lineage.siblings(urn) if member in self.entities]
+        return [*map(self.entities.__getitem__, self.lineage.siblings(urn))] if urn in self.entities else []
 
     def owners(self, *urns: str) -> tuple[str, ...]:
         """The owners of these entities and their siblings."""

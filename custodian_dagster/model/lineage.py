@@ -19,26 +19,36 @@ class Lineage:
     def __init__(self, entities: Mapping[str, Entity], more_edges: Iterable[tuple[str, str]] = ()) -> None:
         self._entities = entities
         self._live = {urn for urn, entity in entities.items() if not entity.removed}
-        self._down: dict[str, list[str]] = defaultdict(list)
-        self._up: dict[str, list[str]] = defaultdict(list)
+        down: dict[str, list[str]] = defaultdict(list)
+        up: dict[str, Sequence[str]] = {}
+        declared_upstream = []
         for urn, entity in entities.items():
-            for upstream in entity.upstreams:
-                self._link(upstream, urn)
+            if upstreams := entity.upstreams:
+                # The entity's own tuple serves, which saves a list for each table.
+                up[urn] = upstreams = (
+                    tuple(each for each in upstreams if each != urn) if urn in upstreams else upstreams
+                )
+                for upstream in upstreams:
+                    down[upstream].append(urn)
             for downstream in entity.downstreams:
-                self._link(urn, downstream)
-        for upstream, downstream in more_edges:
-            self._link(upstream, downstream)
+                if downstream != urn:
+                    down[urn].append(downstream)
+                    declared_upstream.append((urn, downstream))
+        recalled = [(upstream, downstream) for upstream, downstream in more_edges if upstream != downstream]
+        for upstream, downstream in recalled:
+            down[upstream].append(downstream)
+        others = defaultdict(list)
+        for upstream, downstream in (*declared_upstream, *recalled):
+            others[downstream].append(upstream)
+        up.update((urn, (*up.get(urn, ()), *more)) for urn, more in others.items())
+        self._down, self._up = down, up
         self._siblings = self._group_siblings()
-
-    def _link(self, upstream: str, downstream: str) -> None:
-        if upstream != downstream:
-            self._down[upstream].append(downstream)
-            self._up[downstream].append(upstream)
+        self._primaries = {urn: group[0] for urn, group in self._siblings.items() if urn != group[0]}
 
     def _group_siblings(self) -> dict[str, tuple[str, ...]]:
         groups: dict[str, tuple[str, ...]] = {}
         for urn, entity in self._entities.items():
-            if entity.type != "dataset" or entity.removed:
+            if not (entity.siblings or entity.platform == "dbt") or entity.type != "dataset" or entity.removed:
                 continue
             twins = [other for other in entity.siblings if other != urn and self._is_table(other)]
             if entity.platform == "dbt":
@@ -53,10 +63,12 @@ class Lineage:
         return groups
 
     def _same_named_neighbours(self, node: Entity) -> list[str]:
+        last_part = node.name.rpartition(".")[2].casefold()
         return [
             urn
             for urn in (*self._up.get(node.urn, ()), *self._down.get(node.urn, ()))
-            if self._is_table(urn)
+            if (urn in self._entities and self._entities[urn].name.casefold().endswith(last_part))
+            and self._is_table(urn)
             and (other := self._entities[urn]).platform != "dbt"
             and same_table_name(node.local_name, other.local_name)
         ]
@@ -74,7 +86,10 @@ class Lineage:
 
     def former_siblings(self, urn: str) -> list[str]:
         """Soft-deleted urns of the same table, as when a model leaves its dbt project and its table stays."""
-        return sorted({other for member in self.siblings(urn) for other in self._former_siblings.get(member, ())})
+        former = self._former_siblings
+        if former.keys().isdisjoint(members := self.siblings(urn)):
+            return []
+        return sorted({other for member in members for other in former.get(member, ())})
 
     @cached_property
     def _former_siblings(self) -> dict[str, list[str]]:
@@ -86,13 +101,24 @@ class Lineage:
                     *(self._same_named_neighbours(entity) if entity.platform == "dbt" else ()),
                 ):
                     former[twin].append(urn)
-            else:
+            elif entity.siblings and not self._live.issuperset(entity.siblings):
                 former[urn] += [twin for twin in entity.siblings if twin in self._entities and twin not in self._live]
         return former
 
     def primary(self, urn: str) -> str:
         """The one urn that stands for the table."""
-        return self.siblings(urn)[0]
+        return self._primaries.get(urn, urn)
+
+    def consuming_tables(self, urn: str) -> list[str]:
+        """`consumers`, with one urn for each table among them."""
+        group, down = self.siblings(urn), self._down
+        readers = down.get(urn, ()) if len(group) == 1 else [other for each in group for other in down.get(each, ())]
+        if not readers:
+            return []
+        live = [*filter(self._live.__contains__, readers)]
+        tables = dict.fromkeys(map(self._primaries.get, live, live))
+        tables.pop(group[0], None)
+        return [*tables]
 
     def consumers(self, urn: str) -> list[str]:
         return self._pooled(self._down, urn)
@@ -100,7 +126,7 @@ class Lineage:
     def producers(self, urn: str) -> list[str]:
         return self._pooled(self._up, urn)
 
-    def _pooled(self, edges: Mapping[str, list[str]], urn: str) -> list[str]:
+    def _pooled(self, edges: Mapping[str, Sequence[str]], urn: str) -> list[str]:
         group = self.siblings(urn)
         live = self._live
         found = [other for member in group for other in edges.get(member, ()) if other in live and other not in group]

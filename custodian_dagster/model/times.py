@@ -1,6 +1,7 @@
 """Times as DataHub stores them and as people type them."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from custodian_dagster.model.errors import UsageError
@@ -17,6 +18,8 @@ def is_in_seconds(stamp: int | float) -> bool:
     return 1_000_000_000 <= stamp < 2_500_000_000
 
 
+# Usage rows and ingestions stamp many tables with one time.
+@lru_cache(4096)
 def from_millis(millis: int | float | None) -> datetime | None:
     """None for 0, which connectors write when they do not know, and for what cannot be a time."""
     if millis and is_in_seconds(millis):

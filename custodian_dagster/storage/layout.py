@@ -9,6 +9,11 @@ from custodian_dagster.storage.files import Location, files_under, location
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.parquet")
 
 
+def table_beside(path: Location, table: str) -> Location:
+    """A further table of the same result. It has a folder of its own, so that one glob reads all of its days."""
+    return path.parent / table / path.name
+
+
 def has_come(name: str, now: datetime | None = None) -> bool:
     """For a name that begins with a day."""
     return name[:10] <= day((now or datetime.now(UTC)) + CLOCK_SKEW)

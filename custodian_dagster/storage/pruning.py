@@ -42,7 +42,7 @@ def _old_days(assets: Location, now: datetime, kept_for: timedelta, in_use_since
     """Each asset's latest day stays, since later runs build on it, and so does a backfill while it is new."""
     days: dict[str, dict[str, datetime]] = defaultdict(dict)
     for path, written in files_under(assets).items():
-        asset, _, name = path.partition("/")
+        asset, _, name = path.rpartition("/")
         if DAY_FILE.fullmatch(name) and has_come(name, now):
             days[asset][name] = written
         elif _DRAFT.fullmatch(name) and written < in_use_since:

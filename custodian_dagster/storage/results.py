@@ -13,9 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from custodian_dagster.model.errors import NewerFormat
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.storage import census_tables
+from custodian_dagster.storage.arrow_values import to_arrow, to_python
+from custodian_dagster.storage.census_tables import RowFilter
 from custodian_dagster.storage.files import Location, StorageError, read_file, write_file
 
-FORMAT = 1
+FORMAT = 2
+"""In 2, a census has typed columns throughout. Every other result is still written in 1."""
 _ROW_GROUP = 10_000
 _NATIVE: dict[Any, Any] = {
     str: pa.string(),
@@ -48,20 +53,30 @@ def save_result(path: Location, result: Any) -> None:
     kind = type(result)
     rows: Sequence[Any] = getattr(result, "rows", ())
     header = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.name != "rows"}
+    about = {
+        "format": str(FORMAT if kind is Estate else 1),
+        "type": kind.stored_as,
+        "header": msgspec.json.encode(header),
+    }
+    if kind is Estate:
+        census_tables.save_tables(path, rows, about)
+        return
     columns = _columns(type(rows[0])) if rows else _columns(_row_type(kind))
     schema = pa.schema((name, _native_type(hint) or pa.json_()) for name, hint in columns.items())
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, schema, compression="zstd", write_statistics=False) as writer:
+    with pq.ParquetWriter(sink, schema, **census_tables.PARQUET_OPTIONS) as writer:
         for start in range(0, len(rows), _ROW_GROUP):
             chunk = rows[start : start + _ROW_GROUP]
             writer.write_table(_table(chunk, schema))
-        about = {"format": str(FORMAT), "type": kind.stored_as}
-        writer.add_key_value_metadata({**about, "header": msgspec.json.encode(header)})
+        writer.add_key_value_metadata(about)
     write_file(path, sink.getvalue())
 
 
-def load_result(path: Location, kind: Any = None) -> Any:
-    """None if there is no such file. Only the kinds of the first release can be read without their class."""
+def load_result(path: Location, kind: Any = None, *, only: RowFilter | None = None) -> Any:
+    """None if there is no such file. Only the kinds of the first release can be read without their class.
+
+    Of a census, `only` chooses the entities that are decoded.
+    """
     if (content := read_file(path)) is None:
         return None
     try:
@@ -74,10 +89,21 @@ def load_result(path: Location, kind: Any = None) -> Any:
         hints = typing.get_type_hints(kind)
         header = msgspec.json.decode(about[b"header"], type=dict[str, msgspec.Raw])
         fields = {key: msgspec.json.decode(raw, type=hints[key]) for key, raw in header.items() if key in hints}
-        if row_type := _row_type(kind):
-            fields["rows"] = tuple(row for batch in file.iter_batches(_ROW_GROUP) for row in _rows(batch, row_type))
+        if kind is Estate and about[b"format"] != b"1":
+            fields["rows"] = census_tables.load_entities(file, only)
+        elif row_type := _row_type(kind):
+            batches = (batch.filter(only(batch)) if only else batch for batch in file.iter_batches(_ROW_GROUP))
+            fields["rows"] = tuple(row for batch in batches for row in _rows(batch, row_type))
         return kind(**fields)
-    except (pa.ArrowException, msgspec.DecodeError, LookupError, TypeError, ImportError, AttributeError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        msgspec.DecodeError,
+        LookupError,
+        TypeError,
+        ImportError,
+        AttributeError,
+    ) as error:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 
 
@@ -118,18 +144,6 @@ def _native_type(hint: Any) -> Any:
     return pa.string() if is_text else _NATIVE.get(kind)
 
 
-def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
-    """By way of text, since `pyarrow.array` imports pandas (0.4 s) and refuses half a surrogate pair."""
-    texts = pa.lib.StringBuilder()
-    if arrow_type == pa.json_():
-        texts.append_values(map(msgspec.json.encode, values))
-    elif arrow_type == pa.int64():
-        texts.append_values(None if value is None else b"%d" % value for value in values)
-    else:
-        texts.append_values(None if value is None else str(value).encode(errors="replace") for value in values)
-    return texts.finish().cast(arrow_type)
-
-
 def _table(rows: Sequence[Any], schema: Any) -> Any:
     arrays = [to_arrow(list(map(attrgetter(field.name), rows)), field.type) for field in schema]
     return pa.Table.from_arrays(arrays, schema=schema)
@@ -140,7 +154,7 @@ def _rows(batch: Any, row_type: Any) -> list[Any]:
     for name, hint in _columns(row_type).items():
         if name not in batch.schema.names:
             continue
-        values, column_type = batch.column(name).to_pylist(), list[hint]  # type: ignore[valid-type]
+        values, column_type = to_python(batch.column(name)), list[hint]  # type: ignore[valid-type]
         if _native_type(hint):
             columns[name] = msgspec.convert(values, column_type)
         else:

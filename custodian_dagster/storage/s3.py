@@ -21,6 +21,14 @@ class S3Path:
         return f"s3://{self.bucket}/{self.key}"
 
     @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "S3Path":
+        return S3Path(self.bucket, self.key.rpartition("/")[0])
+
+    @property
     def _store(self) -> Any:
         return _connect(self.bucket, os.getpid(), frozenset(item for item in os.environ.items() if "AWS_" in item[0]))
 

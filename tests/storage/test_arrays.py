@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from custodian_dagster.model.entity import Entity, Sql
+from custodian_dagster.model.entity import Column, Entity, Sql, packed
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.storage.results import load_result, save_result, to_arrow
+from custodian_dagster.storage.arrow_values import to_arrow
+from custodian_dagster.storage.results import load_result, save_result
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
@@ -44,7 +45,8 @@ def test_line_breaks_stay_inside_their_json_cell(column):
 
 
 def test_an_entity_of_several_megabytes_is_stored(tmp_path):
-    wide = Entity("urn:li:dataset:wide", "dataset", "wide", columns_json="x" * 3_000_000, sql=Sql("y" * 3_000_000))
+    columns = packed([Column("x" * 3_000_000)])
+    wide = Entity("urn:li:dataset:wide", "dataset", "wide", columns_json=columns, sql=Sql("y" * 3_000_000))
     estate = Estate((Entity("urn:li:tag:a", "tag", "a"), wide), datetime(2026, 3, 10, tzinfo=UTC))
     save_result(tmp_path / "estate.parquet", estate)
     assert load_result(tmp_path / "estate.parquet") == estate
@@ -59,7 +61,7 @@ def test_odd_values_fail_no_run():
 def test_pandas_is_not_imported():
     code = """
 import sys, pyarrow as pa
-from custodian_dagster.storage.results import to_arrow
+from custodian_dagster.storage.arrow_values import to_arrow
 assert to_arrow([[1]], pa.json_()).to_pylist() == ["[1]"] and "pandas" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

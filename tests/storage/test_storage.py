@@ -31,7 +31,7 @@ def test_a_newer_format_is_refused(site, monkeypatch):
     store, path = StateStore(str(site.folder)), site.folder / "x.parquet"
     with monkeypatch.context() as later, site.open_run() as run:
         later.setattr(state, "FORMAT", 2)
-        later.setattr(results, "FORMAT", 2)
+        later.setattr(results, "FORMAT", results.FORMAT + 1)
         store.write("a/b", 1)
         save_result(path, run.census())
     for read in (lambda: store.read("a/b"), lambda: load_result(path)):

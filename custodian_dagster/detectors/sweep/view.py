@@ -38,6 +38,7 @@ _GROUPS = {
     Verdict.RETIRED: ("Retired", "Deprecated in the catalogue."),
 }
 _HEADER = ("Table", "Verdict", "Score", "Size", "Owner", "Evidence")
+_MOST_LISTED = 10_000
 
 
 def sweep_headline(scores: DeadnessScores) -> str:
@@ -144,24 +145,26 @@ def _sheet(scores: DeadnessScores) -> Sheet | None:
     )
 
 
+def _row_json(row: Deadness) -> dict[str, Any]:
+    return {
+        "urn": row.urn,
+        "verdict": row.verdict,
+        "score": row.score,
+        "signals": row.signals,
+        "reasons": row.reasons,
+        "evidence": row.evidence,
+        "last_read": row.last_read and row.last_read.start,
+        "unread": row.unread and {"from": row.unread.start, "until": row.unread.end},
+        "last_write": row.last_write,
+        "size_bytes": row.size_bytes,
+        "bytes": row.size_bytes,
+        "frees": row.frees,
+    }
+
+
 def as_json(scores: DeadnessScores) -> dict[str, Any]:
-    rows = [
-        {
-            "urn": row.urn,
-            "verdict": row.verdict,
-            "score": row.score,
-            "signals": row.signals,
-            "reasons": row.reasons,
-            "evidence": row.evidence,
-            "last_read": row.last_read and row.last_read.start,
-            "unread": row.unread and {"from": row.unread.start, "until": row.unread.end},
-            "last_write": row.last_write,
-            "size_bytes": row.size_bytes,
-            "bytes": row.size_bytes,
-            "frees": row.frees,
-        }
-        for row in scores.rows
-    ]
+    # A dictionary for each of very many rows would take more memory than the census.
+    rows = Lazy(scores.rows, _row_json) if len(scores.rows) > _MOST_LISTED else [*map(_row_json, scores.rows)]
     uncovered = [
         {"warehouse": each.warehouse, "name": each.name, "bytes": each.size_bytes, "notes": each.notes}
         for each in scores.uncovered

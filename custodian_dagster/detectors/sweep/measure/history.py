@@ -1,5 +1,6 @@
 """Gathering what the deadness judge needs beyond the census."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 
@@ -33,17 +34,18 @@ def gather_evidence(estate: Estate, run: Run, urns: Collection[str], consumers: 
         # A run with no warehouse never loads sqlglot or a driver.
         from custodian_dagster.detectors.sweep.measure.warehouses import ask_warehouses
 
-        consumed = {table for tables, is_consumed in consumers.groups if is_consumed for table in tables}
-        warehouse = ask_warehouses(estate, run, urns, consumed, project)
-    judged = with_kin({estate.lineage.primary(urn) for urn in urns}, all_families(estate, warehouse))
+        warehouse = ask_warehouses(estate, run, urns, consumers.consumed, project)
+    judged = with_kin(set(map(estate.lineage.primary, urns)), all_families(estate, warehouse))
     unconsumed = {
-        member.urn
+        member
         for tables, is_consumed in consumers.groups
-        if not judged.isdisjoint(tables)
+        if not is_consumed and not judged.isdisjoint(tables)
         for table in tables
-        for member in estate.table(table)
-        if not is_consumed or member.deprecation
+        for member in estate.lineage.siblings(table)
     }
+    unconsumed.update(
+        each.urn for each in estate.datasets if each.deprecation and estate.lineage.primary(each.urn) in judged
+    )
     unconsumed.update(twin for twin in consumers.case_twins(unconsumed) if twin in estate.entities)
     reported = {
         urn: Activity(use.last_read, None, use.last_write)
@@ -87,11 +89,12 @@ def _activity(
     """Whole windows are read only for the `unconsumed` datasets."""
     local: dict[str, Activity] = run.state.read(_STATE_KEY, dict[str, Activity]) or {}
     sources = (kept, local, reported, _latest_rows(estate) | _windows(estate, run, unconsumed))
-    return {
-        urn: merge_activity([source.get(urn) for source in sources], run.settings.sweep.usage_gap)
-        for urn in set[str]().union(*sources)
-        if urn in estate.entities or not estate.coverage.complete
-    }
+    parts = defaultdict(list)
+    for source in sources:
+        for urn, activity in source.items():
+            parts[urn].append(activity)
+    gap, keeps_all = run.settings.sweep.usage_gap, not estate.coverage.complete
+    return {urn: merge_activity(each, gap) for urn, each in parts.items() if keeps_all or urn in estate.entities}
 
 
 def _asset_consumers(estate: Estate, run: Run, ledger: Ledger) -> AssetConsumers | None:

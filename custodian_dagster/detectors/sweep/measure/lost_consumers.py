@@ -38,7 +38,7 @@ def lost_consumers(estate: Estate, run: Run, consumers: Consumers) -> LostConsum
     recorded = run.records.typed(RECORD, _Lost).get("all", _Lost())
     # Judging an earlier time must not date a loss so far back that its wait is over.
     time = run.as_of if is_ahead(local.judged_as_of, run.now) else max(run.as_of, local.judged_as_of or run.as_of)
-    consumed = {table for tables, is_consumed in consumers.groups if is_consumed for table in tables}
+    consumed = consumers.consumed
     known = dict(recorded.since)
     known.update((urn, max(at, known.get(urn, at))) for urn, at in local.since.items())
     if estate.coverage.complete:

@@ -11,6 +11,9 @@ from custodian_dagster.model.times import day, latest
 _SEAM = timedelta(hours=1)
 
 
+_Times = tuple[datetime, datetime]
+
+
 class Span(NamedTuple):
     start: datetime
     end: datetime
@@ -33,17 +36,20 @@ class Activity(NamedTuple):
     """Where the last gap that `quiet` bridges ends."""
 
 
+NO_ACTIVITY = Activity()
+
+
 def observed_activity(buckets: Iterable[UsageBucket], last_write: datetime | None, gap: timedelta) -> Activity:
     measured = [bucket for bucket in buckets if bucket.queries is not None]
     reads = [Span(bucket.start, bucket.end) for bucket in measured if bucket.queries]
-    quiet = [Span(bucket.start, bucket.end) for bucket in measured if not bucket.queries]
+    quiet: list[_Times] = [(bucket.start, bucket.end) for bucket in measured if not bucket.queries]
     return _combine(reads, quiet, quiet, last_write, gap)
 
 
 def merge_activity(parts: Iterable[Activity | None], gap: timedelta) -> Activity:
-    known = [part for part in parts if part]
+    known = [*filter(None, parts)]
     if len(known) <= 1:
-        return known[0] if known else Activity()
+        return known[0] if known else NO_ACTIVITY
     reads = [part.last_read for part in known if part.last_read]
     quiet = [part.quiet for part in known if part.quiet]
     gapless = [Span(part.resumed_at or part.quiet.start, part.quiet.end) for part in known if part.quiet]
@@ -68,15 +74,20 @@ def _last(reads: list[Span]) -> Span | None:
     return max(reads, key=lambda span: span.end, default=None)
 
 
-def _latest_run(spans: list[Span], gap: timedelta) -> Span | None:
-    run = None
-    for span in sorted(spans):
-        run = Span(run.start, max(run.end, span.end)) if run and span.start - run.end <= gap else span
-    return run
+def _latest_run(spans: Sequence[_Times], gap: timedelta) -> Span | None:
+    if not spans:
+        return None
+    (start, end), *later = sorted(spans)
+    for next_start, next_end in later:
+        if next_start - end > gap:
+            start, end = next_start, next_end
+        elif next_end > end:
+            end = next_end
+    return Span(start, end)
 
 
 def _combine(
-    reads: list[Span], quiet: list[Span], gapless: list[Span], last_write: datetime | None, gap: timedelta
+    reads: list[Span], quiet: Sequence[_Times], gapless: Sequence[_Times], last_write: datetime | None, gap: timedelta
 ) -> Activity:
     last_read, run, whole = _last(reads), _latest_run(quiet, gap), _latest_run(gapless, _SEAM)
     if run and last_read:

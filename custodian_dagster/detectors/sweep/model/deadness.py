@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import ClassVar
 
 from custodian_dagster.detectors.sweep.model.activity import Span
 from custodian_dagster.detectors.sweep.model.evidence import Uncovered
 from custodian_dagster.detectors.sweep.model.gain import Gain
 from custodian_dagster.model.findings import Judgement
+from custodian_dagster.model.quick import quick_maker
 from custodian_dagster.model.retirement import Lessons, Notice
 
 
@@ -57,6 +59,9 @@ class Deadness:
     """For a candidate that is a date shard, the newest of its family."""
 
 
+make_deadness = quick_maker(Deadness)
+
+
 @dataclass(frozen=True)
 class DeadnessScores:
     stored_as: ClassVar[str] = "deadness"
@@ -73,7 +78,7 @@ class DeadnessScores:
     uncovered: tuple[Uncovered, ...] = ()
     """The largest first. Only a run over the whole of a complete census lists them."""
 
-    @property
+    @cached_property
     def tables(self) -> list[Deadness]:
         """One row for each table rather than for each of its siblings."""
         return [row for row in self.rows if row.urn == row.table]

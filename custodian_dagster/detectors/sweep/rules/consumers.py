@@ -1,10 +1,11 @@
 """Who reads a table, who may, and what retiring it would free."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Container, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import compress
 
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
@@ -15,8 +16,10 @@ _DBT_CALL = re.compile(r"""\b(?:ref|source)\(\s*(?:['"][^'"]+['"]\s*,\s*)?['"]([
 
 
 class Consumers:
-    def __init__(self, estate: Estate, runs_since: datetime) -> None:
+    def __init__(self, estate: Estate, runs_since: datetime, tables: Iterable[str] | None = None) -> None:
+        """With `tables`, `groups` has only those and what lies downstream of them."""
         self._estate = estate
+        self._tables = tables
         self._lineage = estate.lineage
         self._runs_since = runs_since
         self._old_runs = {run.urn for run in estate.live("dataProcessInstance") if not self._is_current(run)}
@@ -25,10 +28,12 @@ class Consumers:
     def of(self, urn: str) -> list[str]:
         """What reads the table now. Siblings among them are named once."""
         table = self._lineage.primary(urn)
-        if table not in self._by_table:
-            readers = dict.fromkeys(map(self._lineage.primary, self._lineage.consumers(table)))
-            self._by_table[table] = [reader for reader in readers if reader not in self._old_runs]
-        return self._by_table[table]
+        if (readers := self._by_table.get(table)) is None:
+            readers = self._lineage.consuming_tables(table)
+            if self._old_runs:
+                readers = [reader for reader in readers if reader not in self._old_runs]
+            self._by_table[table] = readers
+        return readers
 
     def _is_current(self, run: Entity) -> bool:
         # An undated run may be yesterday's, and an old one still counts while the model that it trained is there.
@@ -39,36 +44,55 @@ class Consumers:
     @cached_property
     def groups(self) -> list[tuple[list[str], bool]]:
         """The tables to judge together, and whether something consumes them. Only an unconsumed cycle has several."""
-        groups = []
-        tables = dict.fromkeys(self._estate.primaries)
-        for cycle in strongly_connected(tables, lambda urn: [c for c in self.of(urn) if c in tables]):
-            inside = set(cycle)
-            if any(reader not in inside for table in cycle for reader in self.of(table)):
-                groups += [([table], True) for table in cycle]
-            else:
+        entities, groups = self._estate.entities, []
+
+        def tables_reading(urn: str) -> list[str]:
+            return [reader for reader in self.of(urn) if entities[reader].type == "dataset"]
+
+        for cycle in strongly_connected(
+            self._estate.primaries if self._tables is None else self._tables, tables_reading
+        ):
+            if len(cycle) == 1:
+                groups.append((cycle, bool(self._by_table[cycle[0]])))
+            elif set(cycle).issuperset(reader for table in cycle for reader in self.of(table)):
                 groups.append((sorted(cycle), False))
+            else:
+                groups += [([table], True) for table in cycle]
         return groups
+
+    @cached_property
+    def consumed(self) -> set[str]:
+        return {tables[0] for tables, is_consumed in self.groups if is_consumed}
 
     def former(self, members: Sequence[Entity]) -> list[str]:
         """Soft-deleted consumers."""
         recorded = {other for member in members for other in self._lineage.recorded_consumers(member.urn)}
-        recorded.difference_update(*(self._lineage.former_siblings(member.urn) for member in members))
-        return sorted(other for other in recorded if not self._lineage.is_live(other))
+        if not (gone := {other for other in recorded if not self._lineage.is_live(other)}):
+            return []
+        return sorted(gone.difference(*(self._lineage.former_siblings(member.urn) for member in members)))
 
     def case_twins(self, urns: Collection[str]) -> list[str]:
         """The same urns in another letter case. SQL parsers fold names, so edges and usage land on those."""
-        return sorted({twin for urn in urns for twin in self._by_folded_urn.get(urn.casefold(), ())}.difference(urns))
+        if not (twins := self._twins):
+            return []
+        return sorted({twin for urn in urns for twin in twins.get(urn, ())}.difference(urns))
 
     @cached_property
-    def _by_folded_urn(self) -> dict[str, list[str]]:
+    def _twins(self) -> dict[str, list[str]]:
+        datasets = [entity.urn for entity in self._estate.rows if entity.type == "dataset"]
+        urns = [*{*self._lineage.consumed_urns(), *datasets, *self._queries}]
+        # Hashes stand in for the folded urns, which would take as much memory again.
+        hashes = [*map(hash, map(str.casefold, urns))]
+        shared = {each for each, count in Counter(hashes).items() if count > 1}
         folded = defaultdict(list)
-        datasets = (entity.urn for entity in self._estate.rows if entity.type == "dataset")
-        for urn in {*self._lineage.consumed_urns(), *datasets, *self._queries}:
+        for urn in compress(urns, map(shared.__contains__, hashes)):
             folded[urn.casefold()].append(urn)
-        return folded
+        return {urn: twins for twins in folded.values() for urn in twins}
 
     def dbt_callers(self, members: Sequence[Entity]) -> list[str]:
         """dbt nodes whose SQL names one of these in a `ref` or `source`, though lineage has no such edge."""
+        if not self._dbt_calls:
+            return []
         own = {member.urn for member in members}
         names = {name for member in members if member.platform == "dbt" for name in _dbt_names(member)}
         callers = {(name, caller) for name in names for caller in self._dbt_calls.get(name, ()) if caller not in own}
@@ -90,6 +114,8 @@ class Consumers:
 
     def last_query(self, urns: Sequence[str]) -> datetime | None:
         """When a query entity last named one of these, other than to build it."""
+        if self._queries.keys().isdisjoint(urns):
+            return None
         building = {query for urn in urns for member in self._estate.table(urn) for query in member.related}
         queries = (query for urn in urns for query in self._queries.get(urn, ()))
         return latest(*(query.ran_at for query in queries if query.urn not in building))

@@ -3,10 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
-from custodian_dagster.detectors.sweep.model.activity import Activity, Span, merge_activity, shared_activity
-from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
+from custodian_dagster.detectors.sweep.model.activity import (
+    NO_ACTIVITY,
+    Activity,
+    Span,
+    merge_activity,
+    shared_activity,
+)
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict, make_deadness
 from custodian_dagster.detectors.sweep.model.evidence import Build, DbtFacts, Reason, Stored, Use, WarehouseFacts
 from custodian_dagster.detectors.sweep.model.ledger import AssetConsumers
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
@@ -15,7 +21,7 @@ from custodian_dagster.detectors.sweep.rules.holds import Hold, HoldFinder
 from custodian_dagster.detectors.sweep.rules.obsolete import name_is_obsolete, obsolete_words
 from custodian_dagster.detectors.sweep.rules.use import shared_use
 from custodian_dagster.detectors.sweep.settings import SweepSettings
-from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.entity import Deprecation, Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import counted, shorten, some_of
 from custodian_dagster.model.times import day, latest
@@ -24,6 +30,7 @@ from custodian_dagster.model.warehouse_statistics import Tie
 WAREHOUSE_UNREAD = "warehouse_unread"
 _DEPENDANTS = {"possible_consumer", "dbt_reference", *Tie}
 _NOT_STORED = Stored()
+_SIGNALS = ("no_downstream", "no_owner", "no_description", "stale", "no_queries")
 _BUILDS = {
     Build.DROPPED: "Its dbt model has left the project, so nothing builds it any more.",
     Build.STRAY: "It is in a schema that dbt manages, and no model builds it.",
@@ -88,69 +95,97 @@ class _Judge:
         self.complete = estate.coverage.complete
         self.assets = history.assets.by_table if history.assets else {}
         self.needed = {*self.assets, *history.dbt.needs}
+        # Tables share few texts and few sets of signals, so each is worked out and held once.
+        self._scored = cache(self._score)
+        self._obsolete_words = lru_cache(1024)(obsolete_words)
+        self._shared = lru_cache(4096)(lambda texts: texts)
 
     def rows(self, tables: list[str], consumed: bool) -> Iterator[Deadness]:
-        assets = sorted({asset for table in tables for asset in self.assets.get(table, ())})
-        readers = self.consumers.of(tables[0]) if consumed else []
-        feeds_assets = [f"Feeds {some_of([f'{asset} (Dagster asset)' for asset in assets], 3)}."] if assets else []
-        consumed = consumed or bool(assets)
-        group = self._pool(tables, consumed)
-        obsolete = None if consumed else self._called_obsolete(group)
-        blind_spots = [] if consumed else self._blind_spots(group)
-        signals = self._signals(group, False if consumed else None if blind_spots else True, bool(obsolete))
-        score = round(sum(self.weights[name] for name, present in signals.items() if present), 4)
-        holds = [] if consumed else self.holds.find(group.members)
-        if consumed:
-            feeds = [f"Feeds {self._labels(readers)}."] if readers else []
-            verdict, reasons = Verdict.IN_USE, [("has_consumer", sentence) for sentence in (*feeds, *feeds_assets)]
-        elif vetoes := list(self._vetoes(group, holds)):
+        reasons = [("has_consumer", f"Feeds {self._labels(self.consumers.of(tables[0]))}.")] if consumed else []
+        feeds_assets = self._feeds_assets(tables) if self.assets else ()
+        if consumed or feeds_assets:
+            group = self._pool(tables, consumed=True)
+            signals, score = self._signals(group, no_downstream=False, is_obsolete=False)
+            reasons += [("has_consumer", sentence) for sentence in feeds_assets]
+            return self._rows(group, Verdict.IN_USE, score, signals, reasons, dependants=feeds_assets)
+        group = self._pool(tables, consumed=False)
+        obsolete, blind_spots = self._called_obsolete(group), self._blind_spots(group)
+        signals, score = self._signals(group, None if blind_spots else True, bool(obsolete))
+        holds = self.holds.find(group.members)
+        if vetoes := list(self._vetoes(group, holds)):
             verdict, reasons = Verdict.SPARED, vetoes
         elif blind_spots:
             verdict, reasons = Verdict.UNKNOWN, blind_spots
         else:
             verdict, reasons = self._weigh(group, signals, score, obsolete)
-        notes = [] if consumed else self._notes(group)
         frees = tuple(self.consumers.freed_by(tables, self.needed)) if verdict is Verdict.CANDIDATE else ()
-        patterns = tuple({hold.pattern: None for hold in holds})
-        for table, siblings in group.tables.items():
-            retired = _retirement(siblings)
-            codes, sentences = zip(*retired or reasons, strict=True)
-            sizes = [member.size_bytes for member in siblings if member.size_bytes is not None]
-            stored = self.history.warehouse.tables.get(table, _NOT_STORED)
+        patterns = tuple({hold.pattern: None for hold in holds}) if holds else ()
+        dependants = tuple([text for code, text in reasons if code in _DEPENDANTS])
+        return self._rows(group, verdict, score, signals, reasons, dependants, self._notes(group), patterns, frees)
+
+    def _feeds_assets(self, tables: list[str]) -> tuple[str, ...]:
+        assets = sorted({asset for table in tables for asset in self.assets.get(table, ())})
+        return (f"Feeds {some_of([f'{asset} (Dagster asset)' for asset in assets], 3)}.",) if assets else ()
+
+    def _rows(
+        self,
+        group: _Group,
+        verdict: Verdict,
+        score: float,
+        signals: Mapping[str, bool | None],
+        reasons: list[Reason],
+        dependants: tuple[str, ...],
+        notes: Sequence[str] = (),
+        patterns: tuple[str, ...] = (),
+        frees: tuple[str, ...] = (),
+    ) -> Iterator[Deadness]:
+        for (table, siblings), stored in zip(group.tables.items(), group.stored, strict=True):
+            size, retired = stored.size_bytes, None
             for member in siblings:
-                yield Deadness(
-                    urn=member.urn,
-                    name=member.name,
-                    table=table,
-                    verdict=Verdict.RETIRED if retired else verdict,
-                    score=score,
-                    signals=signals,
-                    reasons=tuple(dict.fromkeys(codes)),
-                    evidence=(*sentences, *notes),
-                    holds=patterns,
-                    last_read=group.last_read,
-                    unread=group.unread,
-                    last_write=group.last_write,
-                    size_bytes=max(sizes, default=None) if stored.size_bytes is None else stored.size_bytes,
-                    frees=() if retired else frees,
-                    resumed_at=group.resumed_at,
-                    dependants=(*(text for code, text in reasons if code in _DEPENDANTS), *feeds_assets),
-                    blind_spot=stored.blind_spot if stored.use.quiet else "",
+                if member.deprecation:
+                    retired = retired or _retirement(member.deprecation)
+                if member.size_bytes is not None and stored.size_bytes is None:
+                    size = member.size_bytes if size is None else max(size, member.size_bytes)
+            codes, sentences = zip(*retired or reasons, strict=True)
+            codes, evidence = self._shared(tuple(dict.fromkeys(codes))), (*sentences, *notes)
+            for member in siblings:
+                yield make_deadness(
+                    member.urn,
+                    member.name,
+                    table,
+                    Verdict.RETIRED if retired else verdict,
+                    score,
+                    signals,
+                    codes,
+                    evidence if verdict is Verdict.IN_USE else self._shared(evidence),
+                    patterns,
+                    group.last_read,
+                    group.unread,
+                    group.last_write,
+                    size,
+                    () if retired else frees,
+                    group.resumed_at,
+                    dependants,
+                    stored.blind_spot if stored.use.quiet else "",
                 )
 
     def _pool(self, tables: list[str], consumed: bool) -> _Group:
-        by_table = {table: self.estate.table(table) for table in tables}
-        members = [member for siblings in by_table.values() for member in siblings]
-        stored = [self.history.warehouse.tables.get(table, _NOT_STORED) for table in tables]
-        listed = [self._activity(self.estate.lineage.siblings(table), consumed) for table in tables]
-        activity = shared_activity([self._with_quiet(*each) for each in zip(listed, stored, strict=True)])
+        by_table, members, stored, listed, known, last_write = {}, [], [], [], [], None
+        for table in tables:
+            by_table[table] = siblings = self.estate.table(table)
+            members += siblings
+            stored.append(self.history.warehouse.tables.get(table, _NOT_STORED))
+            listed.append(self._activity(self.estate.lineage.siblings(table), consumed))
+            known.append(self._with_quiet(listed[-1], stored[-1]))
+            written = self._last_write(siblings)
+            last_write = latest(last_write, written) if last_write else written
+        activity = shared_activity(known)
         read_recently, unread = self._is_recent(activity.last_read), self._in_window(activity.quiet)
         is_measured = unread is not None and (
             min(unread.end, self.as_of) - unread.start >= self.policy.quiet_for
             or all(each.quiet and each.quiet.end > unread.start for each in listed)
         )
-        last_write = latest(*map(self._last_write, by_table.values()))
-        use = shared_use([each.use for each in stored])
+        use = stored[0].use if len(stored) == 1 else shared_use([each.use for each in stored])
         return _Group(
             by_table,
             members,
@@ -173,40 +208,51 @@ class _Judge:
         return quiet if quiet and quiet.start <= self.as_of and quiet.end > self.window_start else None
 
     def _activity(self, urns: Sequence[str], consumed: bool) -> Activity:
-        parts = [self.history.activity.get(urn) for urn in urns]
+        parts = [*filter(None, map(self.history.activity.get, urns))]
         if not consumed and (queried_at := self.consumers.last_query(urns)):
             parts.append(Activity(last_read=Span(queried_at, queried_at)))
-        return merge_activity(parts, self.policy.usage_gap)
+        return merge_activity(parts, self.policy.usage_gap) if parts else NO_ACTIVITY
 
     def _is_recent(self, read: Span | None) -> bool:
         # A read after `as_of` counts too: nothing known to be read is ever called unread.
         return read is not None and read.end > self.window_start
 
     def _last_write(self, siblings: list[Entity]) -> datetime | None:
-        measured = latest(*(self.history.newest_rows.get(member.urn) for member in siblings))
-        stated = [member for member in siblings if member.subtypes or member.sql]
-        if stated and stated[0].is_view:
-            return measured
-        operations = [activity.last_write for member in siblings if (activity := self.history.activity.get(member.urn))]
-        return latest(*operations, measured or latest(*(member.modified_at for member in siblings)))
+        measured, modified, operations, is_view = [], [], [], None
+        for member in siblings:
+            if is_view is None and (member.subtypes or member.sql):
+                is_view = member.is_view
+            if member.urn in self.history.newest_rows:
+                measured.append(self.history.newest_rows[member.urn])
+            if member.modified_at:
+                modified.append(member.modified_at)
+            if (activity := self.history.activity.get(member.urn)) and activity.last_write:
+                operations.append(activity.last_write)
+        times = measured if is_view else operations + (measured or modified)
+        return max(times) if times else None
 
-    def _signals(self, group: _Group, no_downstream: bool | None, is_obsolete: bool) -> dict[str, bool | None]:
+    def _signals(
+        self, group: _Group, no_downstream: bool | None, is_obsolete: bool
+    ) -> tuple[Mapping[str, bool | None], float]:
+        """With their score."""
         stale = self.as_of - group.last_write > self.policy.stale_after if group.last_write else None
         unwritten_since = group.use.unwritten_since
         if stale is None and unwritten_since and self.as_of - unwritten_since > self.policy.stale_after:
             stale = True
-        return {
-            "no_downstream": no_downstream,
-            "no_owner": not any(member.owners for member in group.members),
-            "no_description": is_obsolete or not any(member.descriptions for member in group.members),
-            "stale": stale,
-            "no_queries": False if group.read_recently else True if group.is_measured else None,
-        }
+        no_owner = no_description = True
+        for member in group.members:
+            no_owner, no_description = no_owner and not member.owners, no_description and not member.descriptions
+        no_queries = False if group.read_recently else True if group.is_measured else None
+        return self._scored(no_downstream, no_owner, is_obsolete or no_description, stale, no_queries)
+
+    def _score(self, *values: bool | None) -> tuple[Mapping[str, bool | None], float]:
+        signals = dict(zip(_SIGNALS, values, strict=True))
+        return signals, round(sum(self.weights[name] for name, present in signals.items() if present), 4)
 
     def _called_obsolete(self, group: _Group) -> str | None:
         """A copy inherits the description of its original, so that is no sign that anyone cares for it."""
         for member in group.members:
-            if words := next(filter(None, map(obsolete_words, member.descriptions)), None):
+            if words := next(filter(None, map(self._obsolete_words, member.descriptions)), None):
                 return f'Its description calls it obsolete: "{shorten(words, 80)}".'
         if any(name_is_obsolete(member.name, self._bare_names) for member in group.members):
             return "Its name calls it obsolete."
@@ -231,18 +277,20 @@ class _Judge:
         is_unread = is_unread and (self._unread_throughout(group.unread) if is_fed else group.is_measured)
         if group.last_write and group.last_write >= writes_since and not is_unread:
             yield "recently_written", f"Written on {day(group.last_write)}."
-        yield from (("possible_consumer", sentence) for sentence in self._use_of_other_urns(group))
+        for sentence in self._use_of_other_urns(group):
+            yield "possible_consumer", sentence
         declared = [node for member in group.members for node in self.history.dbt_references.get(member.urn, ())]
         if callers := sorted({*declared, *map(self.estate.name, self.consumers.dbt_callers(group.members))}):
             yield "dbt_reference", f"dbt refers to it in {some_of(callers)}."
         for table in group.tables:
-            needs = self.history.dbt.needs.get(table, ())
-            yield from (("dbt_reference", each) for each in needs if not any(name in each for name in declared))
+            for need in self.history.dbt.needs.get(table, ()):
+                if not any(name in need for name in declared):
+                    yield "dbt_reference", need
             yield from self.history.needs.get(table, ())
-        if lost_at := latest(*map(self.history.lost_consumers.get, group.tables)):
+        if self.history.lost_consumers and (lost_at := latest(*map(self.history.lost_consumers.get, group.tables))):
             until = day(lost_at + self.policy.lost_consumer_for)
             yield "lost_consumer", f"It lost its last consumer on {day(lost_at)}, and waits until {until}."
-        created_at = latest(*(member.created_at for member in group.members))
+        created_at = latest(*[member.created_at for member in group.members])
         if created_at and self.as_of - created_at <= self.policy.new_for:
             yield "too_new", f"Created on {day(created_at)}."
         if self.holds.has_keep_tag(group.members):
@@ -366,8 +414,5 @@ class _Judge:
         return shown if len(urns) <= 3 else f"{shown} and {len(urns) - 3:,} more"
 
 
-def _retirement(siblings: list[Entity]) -> list[Reason]:
-    deprecation = next((member.deprecation for member in siblings if member.deprecation), None)
-    if deprecation is None:
-        return []
+def _retirement(deprecation: Deprecation) -> list[Reason]:
     return [("deprecated", f"Deprecated by {deprecation.actor.rpartition(':')[2] or 'an unnamed account'}.")]

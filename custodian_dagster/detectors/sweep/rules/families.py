@@ -29,9 +29,11 @@ def with_kin(tables: Collection[str], families: Iterable[Family]) -> set[str]:
 
 
 def follow_families(estate: Estate, rows: Sequence[Deadness], warehouse: WarehouseFacts) -> list[Deadness]:
+    if not (families := all_families(estate, warehouse)):
+        return list(rows)
     own = {row.table: row for row in rows if row.urn == row.table}
     changed: dict[str, Deadness] = {}
-    for family in all_families(estate, warehouse):
+    for family in families:
         members = [own[urn] for urn in family.members if urn in own and own[urn].verdict is not Verdict.RETIRED]
         stored = warehouse.tables.get(members[0].urn) if members else None
         if stored and stored.partition_of:

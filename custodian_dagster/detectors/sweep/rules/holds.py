@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from custodian_dagster.detectors.sweep.settings import Holds
@@ -51,49 +52,62 @@ class HoldFinder:
         self._engine_settings = [_squashed(pattern) for pattern in holds.engine_settings]
         self._fitting: dict[tuple[str, ...], list[tuple[str, str]]] = {}
         self._as_value = {glob.strip("*"): (code, pattern) for code, pattern, glob in self._patterns}
+        # Most tables repeat the labels and properties of others.
+        self._matching = lru_cache(16_384)(self._matches)
+        self._label_marker = cache(self._marker_of_label)
+        self._is_keep_tag = cache(self._names_keep_tag)
 
     def find(self, members: Sequence[Entity]) -> list[Hold]:
-        found = (
+        found = [
             Hold(code, pattern, _describe(marker, holder))
             for holder in self._holders(members)
             for marker in self._markers(holder)
-            for code, pattern in self._matches(marker)
-        )
-        return list(dict.fromkeys(found))
+            for code, pattern in self._matching(marker)
+        ]
+        return list(dict.fromkeys(found)) if found else found
 
     def has_keep_tag(self, members: Sequence[Entity]) -> bool:
-        """Also as a source passes it on: `dbt:custodian.keep`, or with an id for its urn."""
-        tags = {tag for holder in self._holders(members) for tag in holder.tags}
-        names = (name for tag in tags for name in self._names(tag))
-        return any(name.rpartition(":")[2].casefold() == short_name(KEEP_TAG) for name in names)
+        return any(self._is_keep_tag(tag) for holder in self._holders(members) for tag in holder.tags)
 
-    def _holders(self, members: Sequence[Entity]) -> list[Entity]:
+    def _names_keep_tag(self, tag: str) -> bool:
+        """Also as a source passes it on: `dbt:custodian.keep`, or with an id for its urn."""
+        return any(name.rpartition(":")[2].casefold() == short_name(KEEP_TAG) for name in self._names(tag))
+
+    def _holders(self, members: Sequence[Entity]) -> Sequence[Entity]:
         # People label the dbt node, which DataHub shows first. Deleting the model does not lift a hold on the data.
         estate = self._estate
-        former = (estate.entities[urn] for member in members for urn in estate.lineage.former_siblings(member.urn))
+        former = [estate.entities[urn] for member in members for urn in estate.lineage.former_siblings(member.urn)]
+        if len(members) == 1 and not former:
+            return self._with_parents(members[0])
         return list(
             {holder.urn: holder for each in (*members, *former) for holder in self._with_parents(each)}.values()
         )
 
     def _with_parents(self, entity: Entity) -> list[Entity]:
-        chain = [entity]
-        while (parent := self._estate.entities.get(chain[-1].parent or "")) and parent not in chain:
-            chain.append(parent)
-        return chain
+        chain = {entity.urn: entity}
+        while entity.parent and entity.parent not in chain and entity.parent in self._estate.entities:
+            entity = self._estate.entities[entity.parent]
+            chain[entity.urn] = entity
+        return [*chain.values()]
 
     def _markers(self, holder: Entity) -> Iterator[_Marker]:
         for urn in (*holder.tags, *holder.terms, *holder.column_labels):
             if not is_own(urn):
-                names = self._names(urn)
-                # Warehouse tags arrive as `name:value`.
-                pair = _NAME_AND_VALUE.fullmatch(names[0])
-                kind = "tag" if urn.startswith("urn:li:tag:") else "term"
-                yield _Marker(kind, (pair[1], *names[1:]), (pair[2],)) if pair else _Marker(kind, names)
-        for column, urn, values in (*(("", *entry) for entry in holder.properties.items()), *holder.column_properties):
-            if not is_own(urn):
-                yield _Marker("property", self._names(urn), tuple(map(str, values)), column)
+                yield self._label_marker(urn)
+        if holder.properties or holder.column_properties:
+            on_table = (("", *entry) for entry in holder.properties.items())
+            for column, urn, values in (*on_table, *holder.column_properties):
+                if not is_own(urn):
+                    yield _Marker("property", self._names(urn), tuple(map(str, values)), column)
         for name, value in holder.custom_properties.items():
             yield _Marker("custom property", (name,), (value,))
+
+    def _marker_of_label(self, urn: str) -> _Marker:
+        names = self._names(urn)
+        # Warehouse tags arrive as `name:value`.
+        pair = _NAME_AND_VALUE.fullmatch(names[0])
+        kind = "tag" if urn.startswith("urn:li:tag:") else "term"
+        return _Marker(kind, (pair[1], *names[1:]), (pair[2],)) if pair else _Marker(kind, names)
 
     def _names(self, urn: str) -> tuple[str, ...]:
         """Its name, its id, and the glossary groups above it."""
