@@ -61,7 +61,7 @@ def save_result(path: Location, result: Any) -> None:
 
 
 def load_result(path: Location, kind: Any = None) -> Any:
-    """None if there is no such file. Only the kinds of the first release can be read without their class."""
+    """None if there is no such file. Without `kind`, the file's own name for it decides."""
     if (content := read_file(path)) is None:
         return None
     try:
@@ -94,6 +94,8 @@ def load_header(path: Location, shape: Any) -> Any:
 def _checked_kind(name: str, expected: Any) -> Any:
     if expected is None and name in _FIRST_NAMES:
         return pkgutil.resolve_name(_FIRST_NAMES[name])
+    if expected is None and name.isidentifier():
+        expected = pkgutil.resolve_name(f"custodian_dagster.detectors.{name}.detector:DETECTOR.result")
     if expected is None or expected.stored_as != name:
         raise LookupError(f"{name} is not {expected.stored_as if expected else 'a result of ours'}")
     return expected

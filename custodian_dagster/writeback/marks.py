@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from custodian_dagster.catalog.protocol import Json, StoredEntity
+from custodian_dagster.catalog.protocol import Forbidden, Json, StoredEntity
 from custodian_dagster.model.findings import Mark
 from custodian_dagster.model.labels import IMPACT, Owned, PropertyText, TagText, own_prefix
 from custodian_dagster.model.text import one_line, shorten
@@ -88,7 +88,10 @@ def check_attached(draft: Draft, detectors: Collection[str]) -> None:
         - changing
         - draft.seen_labels
     )
-    stored = draft.read(sorted(urn for urn, _ in unseen), [TAGS, TERMS])
+    try:
+        stored = draft.read(sorted(urn for urn, _ in unseen), [TAGS, TERMS])
+    except Forbidden:
+        return  # The census names what the account may not read, and a later run looks again.
     for urn, label in unseen:
         if not any(label in entry_keys(aspect, aspect_of(stored.get(urn), aspect)) for aspect in (TAGS, TERMS)):
             draft.seen_attached[urn] = draft.attached_to(urn) - {label}

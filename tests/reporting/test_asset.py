@@ -13,7 +13,7 @@ def test_the_demos_report_shows_each_detectors_evidence(built_demo):
     report = Report.at(Path(built_demo.json["report"]))
     assert f"{len(built_demo.json['findings'])} findings need a person" in report.text("header")
     assert "did not run" not in report.text("header")
-    assert "shop.main.orders_backup_old duckdb candidate 1.00 48.2 GB" in report.text("sweep")
+    assert "shop.main.orders_backup_old duckdb candidate 1.00 262.1 kB" in report.text("sweep")
     assert (
         re.search(r"datasets are (\d+) tables", report.text("coverage"))[1]
         == re.search(r"among (\d+) tables", report.text("sweep"))[1]

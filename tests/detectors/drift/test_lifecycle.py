@@ -218,16 +218,18 @@ def test_a_run_of_one_models_inputs_links_drift_to_its_stale_source(shop):
     assert {row["urn"] for row in document["drift"]} == {TABLE}
     row = document["drift"][0]
     assert [row[key] for key in ("column", "state", "cause", "ks_statistic")] == ["amount", "DRIFTED", SOURCE, 1]
-    assert incident_states(shop.site) == {(SOURCE, "FRESHNESS"): "ACTIVE", (TABLE, "FIELD"): "ACTIVE"}
-    stale, drifted = sorted(document["incidents"], key=lambda each: each["entity"])
-    assert stale["urn"] in shop.site.incidents()[drifted["urn"]]["description"]
+    assert incident_states(shop.site) == {(SOURCE, "FRESHNESS"): "ACTIVE"}
+    [stale] = document["findings"]
+    [drifted] = [each for each in stale["symptoms"] if each["detector"] == "drift"]
+    assert (stale["urn"], drifted["urn"]) == (SOURCE, TABLE)
+    assert "main.features" in shop.site.incidents()[document["incidents"][0]["urn"]]["description"]
     assert [[each[key] for key in ("name", "freshness", "schema", "drift")] for each in document["models"]] == [
         ["risk", "FAILING", "HEALTHY", "FAILING"]
     ]
 
-    shop.run(scope=Scope(models=("risk",)))
-    assert shop.result.rows[0].cause == SOURCE
-    assert "incidentInfo" not in [each.aspect for each in shop.receipts.rows]
+    alone = shop.site.cli("run", "--only", "drift", "--model", "risk", "--as-of", NOW.isoformat(), "--write", "--json")
+    assert alone.json["drift"][0]["cause"] == SOURCE
+    assert "incidentInfo" not in [each["aspect"] for each in alone.json["writes"]["changes"]]
 
 
 def test_a_warehouse_that_freshness_could_not_reach_either_is_reported_once(shop):

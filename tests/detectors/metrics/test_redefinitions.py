@@ -2,6 +2,7 @@ import pytest
 
 from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
+from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.errors import Refused
 from tests.support.aspects import urn
 from tests.support.metrics import view
@@ -57,7 +58,7 @@ def test_a_new_meaning_is_one_finding_until_it_is_accepted(shop):
     )
     judgement = shop.detect(detect_metrics)[0].judgement
     assert [each.title for each in judgement.findings] == ["board.revenue is not the canonical revenue (filter)"]
-    assert judgement.closing_reasons == {FCT: "finance accepted the new definition."}
+    assert judgement.closings[FCT] == Closing(Ending.ACCEPTED, "finance accepted the new definition.")
     with pytest.raises(Refused, match="is the canonical"):
         accept(shop)
 

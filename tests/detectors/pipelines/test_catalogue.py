@@ -11,6 +11,8 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.catalog_files import load_paths
 from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.detection.run import no_progress
+from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY
+from custodian_dagster.storage.state import StateStore
 from tests.support.aspects import STAMP, ago, removed, table, urn
 from tests.support.watch import Watch
 
@@ -120,6 +122,8 @@ def test_a_real_build_reads_the_same_loaded_or_from_its_file_and_outlives_our_co
     site.configure(dbt={"project_dir": ".", "profiles_dir": "."}, pipelines={"catalogue": False})
     assert compile_if_outdated(site.settings, no_progress)
     assert not compile_if_outdated(site.settings, no_progress)
-    (site.settings.home / "state" / "pipelines" / "standings.json").unlink()
+    state = StateStore(site.settings.storage_url)
+    assert state.read(STATE_KEY)
+    state.delete(STATE_KEY)
     assert watch.run("pipelines") == []
     assert {(row.name, row.state, row.error, row.root, row.urn) for row in watch.results["pipelines"].rows} == loaded

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from zlib import crc32
 
-from custodian_dagster.detectors.schema.model import Change, Field, FieldChange
-from custodian_dagster.detectors.schema.rules.column_types import UNION, record_members, retype_severity
+from custodian_dagster.detectors.schema.model import IN_WAREHOUSE, Change, Field, FieldChange
+from custodian_dagster.detectors.schema.rules.column_types import UNION, are_unlike, record_members, retype_severity
 from custodian_dagster.model.entity import Column
 from custodian_dagster.model.findings import Severity
 
@@ -74,7 +74,7 @@ def compare_schemas(baseline: Sequence[Field], current: Sequence[Field], platfor
             continue
         # A new column of the same type in the same place may be a rename, or may be chance.
         successor = current[positions[field.name]] if positions[field.name] < len(current) else None
-        replaced = successor and successor.name in come and not retype_severity(field, successor, platform)
+        replaced = successor and successor.name in come and _is_same_type(field, successor, platform)
         detail = (
             f"was removed, and {successor.name} has its place and type" if successor and replaced else "was removed"
         )
@@ -116,13 +116,20 @@ def _likely_renames(gone: Sequence[Field], come: Sequence[Field], platform: str)
         (-likeness, old.name, new.name)
         for old in gone
         for new in come
-        if not retype_severity(old, new, platform) and (likeness := _likeness(old, new)) >= _ALIKE_NAMES
+        if _is_same_type(old, new, platform) and (likeness := _likeness(old, new)) >= _ALIKE_NAMES
     ]
     renames: dict[str, str] = {}
     for _, old_name, new_name in sorted(pairs):
         if old_name not in renames and new_name not in renames.values():
             renames[old_name] = new_name
     return renames
+
+
+def _is_same_type(old: Field, new: Field, platform: str) -> bool:
+    """A catalogue and a warehouse each spell a type in their own way."""
+    if (old.kind == IN_WAREHOUSE) != (new.kind == IN_WAREHOUSE):
+        return not are_unlike(old.native_type, new.native_type, platform)
+    return not retype_severity(old, new, platform)
 
 
 def _likeness(old: Field, new: Field) -> float:
