@@ -9,6 +9,7 @@ from operator import attrgetter
 from custodian_dagster.catalog.facts import PROPERTY_ASPECTS, entity_facts, property_values
 from custodian_dagster.catalog.facts_schema import labels_of
 from custodian_dagster.catalog.facts_usage import UsageReader
+from custodian_dagster.catalog.latest_rows import READ_LATER, with_latest_rows
 from custodian_dagster.catalog.opening import describe_catalog
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
 from custodian_dagster.catalog.records import list_records
@@ -69,7 +70,7 @@ def take_census(
 ) -> Estate:
     info = catalog.info()
     entities: list[Entity] = []
-    coverage = {kind: _read_type(catalog, kind, read_usage, entities, progress) for kind in CENSUS_ASPECTS}
+    coverage = {kind: _read_type(catalog, kind, read_usage, entities, now, progress) for kind in CENSUS_ASPECTS}
     coverage["schemaField"] = _add_column_labels(catalog, entities, progress)
     if missing := _missing_records(catalog):
         coverage["document"] = missing
@@ -84,7 +85,12 @@ def take_census(
 
 
 def _read_type(
-    catalog: CatalogReader, kind: str, read_usage: UsageReader, entities: list[Entity], progress: Progress
+    catalog: CatalogReader,
+    kind: str,
+    read_usage: UsageReader,
+    entities: list[Entity],
+    now: datetime,
+    progress: Progress,
 ) -> TypeCoverage:
     found: list[Entity] = []
     malformed: list[str] = []
@@ -98,9 +104,15 @@ def _read_type(
                 malformed.append(f"{stored.urn} ({error})")
         progress(f"Reading {kind} entities", len(found), expected)
 
-    result = scan(catalog, kind, CENSUS_ASPECTS[kind], take)
+    later = READ_LATER.get(kind) if catalog.info().kind == "datahub" else None
+    result = scan(catalog, kind, [aspect for aspect in CENSUS_ASPECTS[kind] if aspect != later], take)
+    problem = result.problem
+    try:
+        found = with_latest_rows(catalog, kind, found, entities, now) if later else found
+    except (CatalogError, *_MALFORMED) as error:
+        problem = problem or f"Their {later} could not be read. {error}"
     entities += sorted(found, key=lambda entity: entity.urn)
-    return TypeCoverage(result.declared, len(found), _problem(result.problem, malformed))
+    return TypeCoverage(result.declared, len(found), _problem(problem, malformed))
 
 
 def _missing_records(catalog: CatalogReader) -> TypeCoverage | None:

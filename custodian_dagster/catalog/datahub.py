@@ -82,10 +82,15 @@ class DataHubCatalog:
         return self._info
 
     def count(self, entity_type: str) -> int:
-        return self._count(entity_type)
+        count = self.count_under(f"urn:li:{entity_type}:")
+        return self._urn_page(entity_type, 0, 1)[1] if count is None else count
 
-    def count_under(self, prefix: str) -> int:
-        return self._count(type_of(prefix), urnLike=f"{prefix}%")
+    def count_under(self, prefix: str) -> int | None:
+        # Without `urnLike` no index helps, and the server reads every aspect of every entity.
+        arguments = {"aspect": key_aspect(type_of(prefix)), "urnLike": f"{prefix}%"}
+        with self._doing(f"count {type_of(prefix)} entities", "the Get Aspect/Entity Count APIs privilege"):
+            count = int(self._action("/aspects", "getCount", arguments))
+        return count if count >= 0 else None
 
     def scroll(self, entity_type: str, aspects: Sequence[str]) -> Iterator[list[StoredEntity]]:
         # The server builds the next page while the caller works on this one.
@@ -234,10 +239,6 @@ class DataHubCatalog:
 
     def _action(self, resource: str, action: str, arguments: Json) -> Any:
         return self._transport.request("POST", resource, arguments, action=action)["value"]
-
-    def _count(self, entity_type: str, **narrowing: str) -> int:
-        with self._doing(f"count {entity_type} entities", "the Get Aspect/Entity Count APIs privilege"):
-            return int(self._action("/aspects", "getCount", {"aspect": key_aspect(entity_type), **narrowing}))
 
     def _side_by_side(self, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         if len(items) <= 1:

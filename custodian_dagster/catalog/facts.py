@@ -116,11 +116,13 @@ def _add_query(facts: Facts, aspects: Mapping[str, Json]) -> None:
     tables = tuple(dict.fromkeys(split_field_urn(subject)[0] for subject in subjects))
     only_writes = len(tables) == 1 and _writes_to(statement, tables[0])
     facts["related"] = () if only_writes or is_own_query(statement) else tables
-    usage = aspects.get("queryUsageStatistics", {})
-    used_at = from_millis(usage.get("timestampMillis")) if usage.get("queryCount") != 0 else None
-    facts["ran_at"] = latest(
-        used_at, from_millis(usage.get("lastExecutedAt")), _stamp_time(properties.get("lastModified"))
-    )
+    used_at = query_used_at(aspects.get("queryUsageStatistics", {}))
+    facts["ran_at"] = latest(used_at, _stamp_time(properties.get("lastModified")))
+
+
+def query_used_at(usage: Json) -> datetime | None:
+    counted_at = from_millis(usage.get("timestampMillis")) if usage.get("queryCount") != 0 else None
+    return latest(counted_at, from_millis(usage.get("lastExecutedAt")))
 
 
 def _writes_to(statement: str, urn: str) -> bool:
@@ -164,8 +166,8 @@ def _add_view(facts: Facts, view: Json) -> None:
     facts["sql"] = Sql(view.get("viewLogic", ""), view.get("formattedViewLogic"), view.get("viewLanguage", "SQL"))
 
 
-def _add_run_event(facts: Facts, event: Json) -> None:
-    facts.update(ran_at=from_millis(event.get("timestampMillis")), run_result=event.get("result", {}).get("type"))
+def run_event_facts(event: Json) -> Facts:
+    return {"ran_at": from_millis(event.get("timestampMillis")), "run_result": event.get("result", {}).get("type")}
 
 
 def _add_building_queries(facts: Facts, lineage: Json) -> None:
@@ -201,5 +203,5 @@ _BY_ASPECT: dict[str, Callable[[Facts, Json], object]] = {
     "operation": lambda facts, row: facts.update(written_at=data_write_time(row), has_operations=True),
     "viewProperties": _add_view,
     "chartQuery": lambda facts, query: facts.update(sql=Sql(query.get("rawQuery", ""), None, query.get("type", "SQL"))),
-    "dataProcessInstanceRunEvent": _add_run_event,
+    "dataProcessInstanceRunEvent": lambda facts, event: facts.update(run_event_facts(event)),
 }

@@ -32,6 +32,7 @@ def list_own(catalog: CatalogReader, entity_type: str, family: str = "") -> OwnL
 
 def _are_all(catalog: CatalogReader, prefix: str, listed: int) -> bool:
     try:
-        return isinstance(catalog, Guarded) and catalog.count_under(prefix) <= listed
+        count = catalog.count_under(prefix) if isinstance(catalog, Guarded) else None
     except Forbidden:
         return False
+    return count is not None and count <= listed

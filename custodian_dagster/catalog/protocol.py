@@ -137,8 +137,8 @@ class CatalogReader(Protocol):
 class Guarded(Protocol):
     """A catalogue that has privileges, and so can refuse a part of a list or a type of write."""
 
-    def count_under(self, prefix: str) -> int:
-        """Entities whose urn starts with `urn:li:<type>:…`, whether or not they may be read."""
+    def count_under(self, prefix: str) -> int | None:
+        """Entities whose urn starts with `urn:li:<type>:…`, readable or not. None on Cassandra, which cannot count."""
 
     def check_writing(self, entity_type: str) -> None:
         """Raises `Forbidden` unless the account may write to this type. Stores nothing."""

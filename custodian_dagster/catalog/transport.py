@@ -100,11 +100,13 @@ class Transport:
 
     def _send(self, method: str, path: str, data: bytes | None, query: dict[str, str | int]) -> requests.Response:
         patience = self._patience_seconds()
+        # DataHub's frontend passes PATCH on only under its own /openapi.
+        root = self.url.removesuffix("/api/gms") if method == "PATCH" else self.url
         with self._slots:
             self._pacer.wait()
             return self._session.request(
                 method,
-                self.url + path,
+                root + path,
                 params=query,
                 data=data,
                 timeout=(patience if self._is_up else min(patience, _CONNECT_SECONDS), patience),

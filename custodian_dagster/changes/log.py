@@ -47,9 +47,11 @@ def read_log(catalog: CatalogReader, census: LastCensus, offset: str, own_actor:
                     shared.append(event)
                 else:
                     _note(reading.changes, event)
-        if len(page.events) < PAGE_SIZE:
+        is_late = time.monotonic() > deadline
+        # A poll also ends when its time is up, so only an empty page is the end.
+        if not page.events or (is_late and len(page.events) < PAGE_SIZE):
             break
-        if time.monotonic() > deadline:
+        if is_late:
             reading.offset = catalog.changes(None).offset
             reading.changes.add(CATALOGUE_DETECTORS, "more changes than one tick can read")
             break

@@ -78,6 +78,10 @@ class Faults:
     writable_types: set[str] | None = None
     """If given, a write to any other type gets a 403."""
     forbidden_events: bool = False
+    events_per_poll: int = 5000
+    """A poll also ends when its time is up."""
+    cassandra: bool = False
+    """That store answers -1 to every count."""
     index_lag: float = 0.0
     """Seconds until an entity or timeseries row written through this server shows in the index."""
     down: bool = False
@@ -109,6 +113,10 @@ class Gms:
         """By the names in ROUTES, and `unknown`."""
         self.writes = []
         """Every write that got a 200, stored or dropped."""
+        self.table_scans = 0
+        """Counts that no index of the primary store can answer."""
+        self.row_searches = Counter()
+        """By aspect, the searches for an entity's newest timeseries row: one for each urn that it is asked of."""
         self.most_in_flight = 0
         self._in_flight = 0
         self._indexed_at = {}
@@ -173,6 +181,8 @@ class Gms:
     def _entities(self, urns, aspects, query):
         if self.faults.forbidden_urns.intersection(urns):
             raise HttpError(403, "urn:li:corpuser:custodian is unauthorized to READ entities.")
+        with self._lock:
+            self.row_searches.update(dict.fromkeys(registry.TIMESERIES_ASPECTS.intersection(aspects), len(urns)))
         stored = self.catalog.get(urns, aspects, stamps=query.get("systemMetadata") == "true")
         entities = []
         for entity in (stored[urn] for urn in urns if urn in stored):
@@ -197,11 +207,15 @@ class Gms:
         return {"noCode": "true", "versions": versions, "datahub": {"serverEnv": "core"}}
 
     def _count(self, query, body):
-        types = {key_aspect(name): count for name, count in self.catalog.counts().items() if self._has(name)}
-        if like := body.get("urnLike"):
-            urns = self.catalog.list_urns(entity_type(like))
-            return {"value": sum(urn.startswith(like.removesuffix("%")) for urn in urns)}
-        return {"value": types.get(body["aspect"], 0)}
+        if self.faults.cassandra:
+            return {"value": -1}
+        prefix = body.get("urnLike", "").removesuffix("%")
+        self.table_scans += not prefix
+        for name, count in self.catalog.counts().items():
+            if key_aspect(name) == body["aspect"] and self._has(name):
+                is_all = prefix in ("", f"urn:li:{name}:")
+                return {"value": count if is_all else sum(u.startswith(prefix) for u in self.catalog.list_urns(name))}
+        return {"value": 0}
 
     def _has(self, name):
         return self._release() >= FIRST_RELEASE_WITH.get(name, (0, 0))
@@ -260,7 +274,8 @@ class Gms:
         if self.faults.forbidden_events:
             raise HttpError(403)
         try:
-            page = self.catalog.changes(query.get("offsetId"), limit=int(query["limit"]))
+            limit = min(int(query["limit"]), self.faults.events_per_poll)
+            page = self.catalog.changes(query.get("offsetId"), limit=limit)
         except ChangeLogUnavailable:
             raise HttpError(500, "Invalid offset") from None
         records = [
@@ -395,6 +410,24 @@ def serve_http(answer):
             for connection in list(server.connections):
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def serve_frontend(gms, base=""):
+    """Yields the address of DataHub's web frontend, which passes some methods on some paths to the service."""
+
+    def answer(method, target, authorization, body):
+        path = target.removeprefix(base) if target.startswith(base) else ""
+        if path.startswith("/openapi/"):
+            return gms.answer(method, path, authorization, body)
+        if path.startswith("/api/") and method != "PATCH":
+            return gms.answer(method, path.removeprefix("/api/gms"), authorization, body)
+        if path and method == "GET":
+            return {"status": "ok", "config": {"application": "datahub-frontend"}} if path == "/config" else b"<html>"
+        raise HttpError(404)
+
+    with serve_http(answer) as url:
+        yield url + base
 
 
 @contextmanager
