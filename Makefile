@@ -1,28 +1,43 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
+
+# uv does not read pip's settings, so it is told of a private index. Everything is compiled, the checkout too:
+# where Python may not cache bytecode, every command would pay for that.
+define add
+	@echo "Installing $(1) into .venv"
+	@index="$${UV_DEFAULT_INDEX:-$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}}"; \
+		env $${index:+UV_DEFAULT_INDEX="$$index"} \
+		$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '$(1)'
+	@$(BIN)/python -m compileall -q -j 0 custodian_dagster
+endef
 
 .PHONY: help install demo ui test test-services test-live soak lint bench pins schema
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 16
 
-install: $(INSTALLED) ## Create .venv
+install: $(INSTALLED) ## Create .venv, with the test tools
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
 		"Custodian needs Python 3.11 to 3.13. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv, which takes a few minutes the first time."
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@# An editable install is not compiled, and where Python may not cache bytecode every command would pay for that.
-	$(BIN)/python -m compileall -q custodian_dagster
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+$(RUNNABLE): pyproject.toml constraints.txt | $(BIN)/uv
+	$(call add,.)
 	@touch $@
 
-demo: install ## Build the demo shop and run everything on it
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
+	$(call add,.[dev])
+	@touch $(RUNNABLE) $@
+
+demo: $(RUNNABLE) ## Build the demo shop and run everything on it
 	$(BIN)/custodian demo
 
-ui: install ## Open Dagster on the demo
+ui: $(RUNNABLE) ## Open Dagster on the demo
 	@test -f "$${CUSTODIAN_HOME:-.custodian}/demo/custodian.yaml" || $(BIN)/custodian demo
 	$(BIN)/custodian --demo ui
 

@@ -40,7 +40,7 @@ def test_a_healthy_run_is_green_only_for_the_detectors_that_ran():
     assert "Nothing that was judged needs a person" in report.text("header")
     assert "Not in this run: volume, schemas, drift, pipelines, metrics." in report.text("header")
     assert report.text("header").count("did not run") == 5
-    assert "custodian run --only schema,drift,metrics" in report.text("coverage")
+    assert "custodian run --only volume,schema,drift,pipelines,metrics" in report.text("coverage")
     assert report.sections == ["findings", "coverage", "sweep", "freshness", "writes"]
 
 
