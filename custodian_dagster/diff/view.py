@@ -59,7 +59,8 @@ def sections(found: ProjectDiff, most: int = _MOST_CARDS) -> list[Section]:
     roots = [row for row in found.columns if not row.through]
     read = sum(bool(row.consumers) for row in roots)
     headline = f"{counted(len(roots), 'column')} removed, renamed or retyped, {read:,} with a consumer."
-    listed = [table(["Column", "Change", "Still read by"], roots[:most], _column_cells), *_rest(roots, most, "column")]
+    listed: list[Block] = [table(["Column", "Change", "Still read by"], roots[:most], _column_cells)]
+    listed += _rest(roots, most, "column")
     columns = [Section("columns", "Columns", headline, blocks=listed)] if roots else []
     notes = [*(Text(shorten(note, 500)) for note in found.notes[:most]), *_rest(found.notes, most, "note")]
     unjudged = [Section("notes", "Not judged", "", blocks=notes)] if found.notes else []

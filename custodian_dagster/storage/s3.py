@@ -17,6 +17,10 @@ class S3Path:
     def __truediv__(self, name: str) -> "S3Path":
         return S3Path(self.bucket, f"{self.key}/{name}".lstrip("/"))
 
+    @property
+    def name(self) -> str:
+        return str(self).rpartition("/")[2]
+
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}"
 

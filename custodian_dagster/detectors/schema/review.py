@@ -124,8 +124,8 @@ class SchemaReview:
             # dbt's source gives a schema only to its own twin. Starting from nothing, a break would be the baseline.
             twins = self._estate.table(urn)
             catalogued = fields_of(next(filter(None, (each.columns for each in twins)), ()))
-            earlier = (self._durable.get(each.urn) or self._baselines.get(each.urn) for each in twins)
-            known = known or next(filter(None, earlier), None)
+            for twin in twins:
+                known = known or self._durable.get(twin.urn) or self._baselines.get(twin.urn)
         current = warehouse_fields(listed, catalogued) if listed else catalogued
         if known or listed:
             platform = listing.platform if listing and listed else entity.platform or ""
