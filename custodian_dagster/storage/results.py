@@ -73,7 +73,7 @@ def save_result(path: Location, result: Any) -> None:
 
 
 def load_result(path: Location, kind: Any = None, *, only: RowFilter | None = None) -> Any:
-    """None if there is no such file. Only the kinds of the first release can be read without their class.
+    """None if there is no such file. Without `kind`, the file's own name for it decides.
 
     Of a census, `only` chooses the entities that are decoded.
     """
@@ -120,6 +120,8 @@ def load_header(path: Location, shape: Any) -> Any:
 def _checked_kind(name: str, expected: Any) -> Any:
     if expected is None and name in _FIRST_NAMES:
         return pkgutil.resolve_name(_FIRST_NAMES[name])
+    if expected is None and name.isidentifier():
+        expected = pkgutil.resolve_name(f"custodian_dagster.detectors.{name}.detector:DETECTOR.result")
     if expected is None or expected.stored_as != name:
         raise LookupError(f"{name} is not {expected.stored_as if expected else 'a result of ours'}")
     return expected

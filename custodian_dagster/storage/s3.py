@@ -17,12 +17,12 @@ class S3Path:
     def __truediv__(self, name: str) -> "S3Path":
         return S3Path(self.bucket, f"{self.key}/{name}".lstrip("/"))
 
-    def __str__(self) -> str:
-        return f"s3://{self.bucket}/{self.key}"
-
     @property
     def name(self) -> str:
-        return self.key.rpartition("/")[2]
+        return str(self).rpartition("/")[2]
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}"
 
     @property
     def parent(self) -> "S3Path":
