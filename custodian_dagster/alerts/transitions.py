@@ -7,10 +7,10 @@ from functools import cache
 from custodian_dagster.alerts.ledger import Alert, Cause, Ledger
 from custodian_dagster.alerts.outcome import CheckOutcome, RunOutcome
 from custodian_dagster.alerts.routing import Router
-from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED, TABLE_RETIRED, Closing, Ending
+from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_RETIRED, Closing, Ending, deletion_of
 from custodian_dagster.model.estate import COLLAPSED
 from custodian_dagster.model.findings import Finding, Judgement, Severity
-from custodian_dagster.model.labels import own_prefix
+from custodian_dagster.model.labels import own_prefix, own_urn
 from custodian_dagster.model.text import moment, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.model.writes import IncidentState
@@ -176,15 +176,26 @@ class _Transitions:
             self._raise(key, cause, finding.severity, self._facts(finding), finding.next_step, text)
 
     def _take_over_symptoms(self, key: str, finding: Finding, cause: Cause) -> Cause | None:
-        """A cause that is found after its symptom is no news where that was told. Its recovery will name both."""
-        told = [self._causes.pop(f"finding {each.detector} {each.cause}", None) for each in finding.symptoms]
-        for each in filter(None, told) if key not in self._causes else ():
-            is_heard = each.is_incident and each.announced and not each.dismissed
-            if is_heard and each.destination == self._router.destination(finding):
-                title = f"{cause.title} (first told as: {each.title})"
-                self._causes[key] = replace(cause, title=title, since=each.since, destination=each.destination)
-                return self._causes[key]
-        return None
+        """A cause that is found after its symptom is no news where that was told. Its recovery will name both.
+
+        Anywhere else, the symptom's own alert ends by saying which incident it joined.
+        """
+        heard = []
+        for symptom in (f"finding {each.detector} {each.cause}" for each in finding.symptoms):
+            if not (told := self._causes.get(symptom)):
+                continue
+            if not (told.is_incident and told.announced) or told.dismissed:
+                del self._causes[symptom]
+            elif key not in self._causes and told.destination == self._router.destination(finding):
+                heard.append(self._causes.pop(symptom))
+            else:
+                self._close(symptom, Closing(Ending.JOINED, f"it is a symptom of “{finding.title}”."), cause.since)
+        if not heard:
+            return None
+        title = f"{cause.title} (first told as: {some_of([each.title for each in heard], 3)})"
+        since = min(each.since for each in heard)
+        self._causes[key] = replace(cause, title=title, since=since, destination=heard[0].destination)
+        return self._causes[key]
 
     def _facts(self, finding: Finding) -> tuple[tuple[str, str], ...]:
         name = self._run.findings.name
@@ -201,12 +212,16 @@ class _Transitions:
         if cause.urn is None:
             is_partial = any(check.name == _CENSUS_CHECK and not check.passed for check in self._run.checks)
             return None if self._run.scoped or is_partial else judgement.closings.get(name, NO_LONGER_FOUND)
+        # A detector that has stopped watching a table cannot tell why.
+        incident = self._incidents.get(own_urn("incident", judgement.detector, name))
+        if incident and incident.closing == TABLE_RETIRED:
+            return TABLE_RETIRED
         if closing := judgement.closing(cause.urn, name):
             return closing
         if (estate := self._census()) is None:
             return None
         if (entity := estate.entities.get(cause.urn)) is None or entity.removed:
-            return TABLE_DELETED if estate.coverage.complete else None
+            return deletion_of(cause.urn) if estate.coverage.complete else None
         # Other findings can be about a retired table, such as one that is still being read.
         return TABLE_RETIRED if entity.deprecation and cause.is_incident else None
 

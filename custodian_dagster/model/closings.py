@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from custodian_dagster.model.urns import entity_type
+
 
 class Ending(StrEnum):
     RECOVERED = "recovered"
@@ -43,3 +45,9 @@ MEASURED_RECOVERY = Closing(Ending.RECOVERED, "a measurement shows that it has r
 TABLE_DELETED = Closing(Ending.DELETED, "its table was deleted.")
 TABLE_RETIRED = Closing(Ending.RETIRED, "its table was retired.")
 NO_LONGER_FOUND = Closing(Ending.OTHER, "the latest run no longer finds it.")
+
+
+def deletion_of(urn: str) -> Closing:
+    """An incident may be on a job that writes no table."""
+    is_job = entity_type(urn) in ("dataJob", "dataFlow")
+    return Closing(Ending.RULE_REMOVED, "its job no longer exists.") if is_job else TABLE_DELETED

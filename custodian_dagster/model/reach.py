@@ -1,11 +1,12 @@
-"""What lies downstream of each of a run's causes, at a cost that stays linear however many they are."""
+"""What lies below and above each of a run's causes, at a cost that stays linear however many they are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.lineage import Lineage
 
 _ENTITIES_IN_A_RUN = 50_000
 # More than an incident or an alert names.
@@ -59,3 +60,26 @@ class Reach:
             for urn in (model.urn, *self._estate.lineage.upstream(model.urn)):
                 below[urn].append(model.urn)
         return below
+
+
+class Ancestry:
+    """Walks upstream only as far as it is asked to, so the tables below a hub do not each list all that feeds it."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self._lineage = lineage
+        self._parents: dict[str, list[str]] = {}
+
+    def parents(self, urn: str) -> list[str]:
+        if urn not in self._parents:
+            self._parents[urn] = list(dict.fromkeys(map(self._lineage.primary, self._lineage.producers(urn))))
+        return self._parents[urn]
+
+    def above(self, *tables: str) -> Iterator[tuple[str, str]]:
+        """Each primary urn once, nearest first, with the child through which it was reached."""
+        order, seen = list(tables), set(tables)
+        for child in order:
+            for parent in self.parents(child):
+                if parent not in seen:
+                    seen.add(parent)
+                    order.append(parent)
+                    yield parent, child

@@ -17,6 +17,8 @@ from custodian_dagster.storage.files import Location, StorageError, read_file, w
 
 FORMAT = 1
 _ROW_GROUP = 10_000
+# Arrow raises a plain OSError for a page that it cannot decode.
+_DAMAGE = (pa.ArrowException, OSError, ValueError, msgspec.DecodeError, LookupError, TypeError, AttributeError)
 _NATIVE: dict[Any, Any] = {
     str: pa.string(),
     bool: pa.bool_(),
@@ -77,7 +79,7 @@ def load_result(path: Location, kind: Any = None) -> Any:
         if row_type := _row_type(kind):
             fields["rows"] = tuple(row for batch in file.iter_batches(_ROW_GROUP) for row in _rows(batch, row_type))
         return kind(**fields)
-    except (pa.ArrowException, msgspec.DecodeError, LookupError, TypeError, ImportError, AttributeError) as error:
+    except _DAMAGE as error:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 
 
@@ -87,7 +89,7 @@ def load_header(path: Location, shape: Any) -> Any:
         return None
     try:
         return msgspec.json.decode(pq.read_metadata(pa.BufferReader(content)).metadata[b"header"], type=shape)
-    except (pa.ArrowException, OSError, msgspec.DecodeError, LookupError, TypeError) as error:
+    except _DAMAGE as error:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 
 

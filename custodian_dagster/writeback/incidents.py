@@ -6,7 +6,7 @@ from typing import Any
 
 from custodian_dagster.catalog.own_entities import list_own
 from custodian_dagster.catalog.protocol import Json, StoredEntity
-from custodian_dagster.model.closings import TABLE_DELETED, TABLE_RETIRED, Closing, Ending
+from custodian_dagster.model.closings import TABLE_RETIRED, Closing, Ending, deletion_of
 from custodian_dagster.model.findings import Finding, Judgement, Record, Severity
 from custodian_dagster.model.labels import ACTOR, own_prefix, own_urn
 from custodian_dagster.model.text import moment, one_line, shorten
@@ -76,8 +76,8 @@ class IncidentPlanner:
             self._baselines[record.key].append(record.urn)
         for urn in sorted(watched, key=lambda urn: _urgency(wanted.get(urn))):
             target = targets[urn]
-            if ended := _why_gone(entities.get(target)):
-                if ended is not TABLE_DELETED or self._draft.findings.may_be_deleted(target, judgement):
+            if ended := _why_gone(target, entities.get(target)):
+                if ended is TABLE_RETIRED or self._draft.findings.may_be_deleted(target, judgement):
                     self._close(urn, ended)
             elif urn in wanted:
                 self._raise(urn, wanted[urn], judgement)
@@ -234,7 +234,7 @@ def _target(info: Json) -> str:
     return str(next(iter(info.get("entities", ())), ""))
 
 
-def _why_gone(entity: StoredEntity | None) -> Closing | None:
+def _why_gone(urn: str, entity: StoredEntity | None) -> Closing | None:
     if is_deleted(entity):
-        return TABLE_DELETED
+        return deletion_of(urn)
     return TABLE_RETIRED if aspect_of(entity, "deprecation").get("deprecated") else None

@@ -13,9 +13,10 @@ from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.retirement.approval import approve
-from tests.support.aspects import NOW, dashboard, operation, removed, table, urn, used_pair
+from tests.support.aspects import NOW, dashboard, job, operation, removed, run_of, table, urn, used_pair
 from tests.support.models import incident_states, schema
 from tests.support.retirement import CANDIDATE_TAG, decide, persons_deprecation, row_of, sweep
+from tests.support.watch import Watch
 
 NUMBERS = range(12)
 DEAD = urn("shop.dead")
@@ -123,6 +124,31 @@ def test_a_measured_recovery_still_resolves(troubled):
     run_all(troubled)
     resolved = {table for (table, _), state in incident_states(troubled).items() if state == "RESOLVED"}
     assert resolved == {urn("shop.late_root1"), urn("shop.read11")}
+
+
+def test_a_failed_job_that_it_takes_away_is_not_closed(site):
+    jobs = [f"urn:li:dataJob:(urn:li:dataFlow:(airflow,nightly,prod),load{n})" for n in NUMBERS]
+    site.add(table("orders"), *(job(each, "orders") for each in jobs), run_of(jobs[0], 1, "FAILURE"))
+    watch = Watch(site)
+    [title] = watch.run("pipelines")
+    site.add(*map(removed, jobs))
+    assert (watch.run("pipelines"), watch.open_incidents) == ([], [title])
+    with site.open_run() as run:
+        accept(CENSUS, run, run.catalog)
+    assert (watch.run("pipelines"), watch.open_incidents) == ([f"Rule removed: {title}"], [])
+
+
+@pytest.mark.parametrize("delete", [lambda each: [Deletion(each)], removed], ids=["hard", "soft"])
+def test_a_fault_is_not_raised_again_on_the_dbt_twin_of_a_table_that_it_takes_away(site, delete):
+    site.configure(freshness=[{"match": "shop.t0", "every": "24h", "clock": "operation"}])
+    for name in (f"shop.t{n}" for n in NUMBERS):
+        twins = urn(name), urn(name, "dbt")
+        for each, other in (twins, twins[::-1]):
+            site.add(table(each, siblings={"siblings": [other], "primary": each == twins[1]}), operation(each, 5))
+    watch = Watch(site)
+    assert watch.run("freshness") == ["shop.t0 is stale"]
+    site.add(*(delete(urn(f"shop.t{n}")) for n in NUMBERS))
+    assert (watch.run("freshness"), len(site.incidents())) == ([], 1)
 
 
 def test_lost_local_state_hides_no_collapse(troubled):

@@ -1,16 +1,18 @@
 """One fault that several real detectors find, together and apart: raw → stg → mart, in DuckDB."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 
 from custodian_dagster.acceptance import accept
 from custodian_dagster.alerts.digests import build_digests
+from custodian_dagster.catalog.mutations import Deletion
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.investigation.inquiry import investigate
 from custodian_dagster.investigation.post_mortem import post_mortem
 from custodian_dagster.model.acceptance import Acceptance
-from tests.support.aspects import table, urn
+from tests.support.aspects import STAMP, removed, table, urn
 from tests.support.warehouses import ScratchWarehouse
 from tests.support.watch import DbtFiles, Watch, error
 
@@ -117,7 +119,8 @@ def test_but_its_own_team_is_told_if_only_another_has_heard(shop):
     shop.configure(slack={"bot_token": "xoxb-1", "channel": "#all", "routes": routes})
     shop.fail()
     shop.run("freshness")
-    assert shop.run("pipelines") == [FAILED]
+    assert shop.run("pipelines") == [f"Joined another incident: {STALE}", FAILED]
+    assert len({alert.destination for alert in shop.ledger.outbox}) == 2
 
 
 def test_a_symptom_that_outlasts_its_cause_is_a_fault_of_its_own(shop):
@@ -158,6 +161,44 @@ def test_a_backfill_is_not_explained_by_todays_faults_and_forgets_none(shop):
     assert [each.title for each in shop.findings.rows] == [STALE]
     shop.wait(hours=1)
     assert shop.run("freshness") == []
+
+
+@pytest.mark.parametrize("delete", [lambda each: [Deletion(each)], removed], ids=["hard", "soft"])
+def test_symptoms_keep_a_cause_whose_table_a_collapse_has_taken(shop, delete):
+    shop.configure(census={"collapse_at_least": 1})
+    shop.drop_column()
+    shop.run(*ALL)
+    shop.site.add(delete(named("raw")))
+    for _ in range(2):
+        shop.wait(days=2)
+        shop.run(*ALL)
+        assert ([each.title for each in shop.findings.rows], shop.open_incidents) == ([LOST], [LOST])
+
+
+def test_a_persons_resolution_of_a_failure_that_goes_on_outlives_the_local_state(shop):
+    shop.fail()
+    shop.run("pipelines")
+    [(incident, info)] = shop.site.incidents().items()
+    status = {"state": "RESOLVED", "message": "Known.", "lastUpdated": STAMP}
+    shop.site.add([Write(incident, "incidentInfo", {**info, "status": status})])
+    shop.site.forget_local_state()
+    shop.fail()
+    assert (shop.run("pipelines"), shop.open_incidents) == ([], [])
+    shop.build()
+    shop.run("pipelines")
+    shop.fail()
+    assert (shop.run("pipelines"), shop.open_incidents) == ([FAILED], [FAILED])
+
+
+def test_a_cause_that_a_wrong_clock_saw_first_still_explains(shop):
+    shop.warehouse.execute("ALTER TABLE raw DROP COLUMN tax")
+    true_time, shop.time = shop.time, datetime.now(UTC) + timedelta(days=365)
+    with time_machine.travel(shop.time):
+        shop.run("freshness", write=False, silent=True)
+        shop.run("schema", write=False, silent=True)
+    shop.time = true_time
+    shop.fail('column "tax" does not exist')
+    assert shop.run(*ALL) == [LOST]
 
 
 def test_the_digests_have_one_item_for_the_fault(shop):

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from itertools import count
 
+from tests.soak.every_write import die_at_every_write
 from tests.soak.sabotage import SABOTAGES
 from tests.soak.story import tell
 
@@ -40,8 +41,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the first story")
     parser.add_argument("--faults", type=int, default=1000)
-    parser.add_argument("--no-sabotage", action="store_true")
+    parser.add_argument("--no-sabotage", action="store_true", help="only the stories")
     options = parser.parse_args()
     soak(options.seed, options.faults)
+    if not options.no_sabotage:
+        print(f"Volume and pipelines: {die_at_every_write()} deaths, one after each write, and all converged.")
     found = [is_found(each, signs, options.seed) for each, signs in SABOTAGES.items() if not options.no_sabotage]
     sys.exit(not all(found))

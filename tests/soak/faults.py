@@ -1,10 +1,15 @@
 """One fault at a chosen write: to the catalogue, to local state or to Slack."""
 
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
+from custodian_dagster.alerts import outbox
 from custodian_dagster.alerts.slack import NotPosted, Trouble
 from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable, WriteRefused
+from custodian_dagster.storage import results, state
 from custodian_dagster.storage.files import StorageError, write_file
+from custodian_dagster.writeback import apply
 
 CRASHES = ("dies before", "dies after")
 KINDS = {
@@ -65,6 +70,15 @@ class Surroundings:
     def __init__(self, catalog, hear):
         self._catalog, self._hear = catalog, hear
         self.fault = Fault()
+
+    @contextmanager
+    def in_place(self):
+        with ExitStack() as stack:
+            for module in (state, results):
+                stack.enter_context(patch.object(module, "write_file", self.write_file))
+            stack.enter_context(patch.object(outbox, "PACE_SECONDS", 0))
+            stack.enter_context(patch.object(apply, "INDEX_WAIT_SECONDS", 0))
+            yield self
 
     def __getattr__(self, name):
         return getattr(self._catalog, name)

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
-from unittest.mock import patch
 
 import time_machine
 
@@ -31,7 +30,7 @@ from custodian_dagster.retirement.approval import approve
 from custodian_dagster.retirement.rejection import reject, restore
 from custodian_dagster.retirement.snoozing import snooze
 from custodian_dagster.settings import Settings
-from custodian_dagster.storage import results, state
+from custodian_dagster.storage import state
 from custodian_dagster.writeback import apply
 from tests.soak.expectations import Expectations
 from tests.soak.faults import Crash, Fault, Surroundings
@@ -50,10 +49,7 @@ def tell(seed, rounds=ROUNDS):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         clock = stack.enter_context(time_machine.travel(START, tick=False))
         story = Story(Random(seed), folder, stack.enter_context(EmbeddedCatalog(folder / "catalog.db")), clock)
-        for module in (state, results):
-            stack.enter_context(patch.object(module, "write_file", story.outside.write_file))
-        stack.enter_context(patch.object(outbox, "PACE_SECONDS", 0))
-        stack.enter_context(patch.object(apply, "INDEX_WAIT_SECONDS", 0))
+        stack.enter_context(story.outside.in_place())
         try:
             story.settle()
             for _ in range(rounds):
@@ -62,6 +58,21 @@ def tell(seed, rounds=ROUNDS):
             error.add_note("\n".join([f"The story of seed {seed}:", *story.log]))
             raise
         return story.struck
+
+
+def write_and_tell(judgements, estate, run, outside):
+    """Gives the receipts, if there are any, and whether every alert was sent."""
+    findings = collect_findings([with_snoozes(each, estate, run) for each in judgements], estate, run.now, ownership())
+    receipts = None
+    # As in Dagster, alerts follow a failed step too.
+    with suppress(*[CustodianError] * bool(outside.fault.kind)):
+        receipts = apply.write_findings(findings, outside, run.state, run.settings)
+    written = receipts or Receipts()
+    outcome = RunOutcome("", "", run.now, findings, written.incidents, wrote=written.written, census=lambda: estate)
+    with open_ledger(run.settings, 0) as ledger:
+        note_run(ledger, outcome, run.settings.slack)
+        save_ledger(run.settings, ledger)
+        return receipts, not outbox.deliver(ledger, run.settings, outside, 60).problems
 
 
 class Story:
@@ -148,20 +159,7 @@ class Story:
         with self._process("run", fault, shift) as run:
             estate = run.census_to_judge()
             found = [all_detectors()[name].run(estate, run).judgement for name in _DETECTORS]
-            findings = collect_findings(
-                [with_snoozes(each, estate, run) for each in found], estate, run.now, ownership()
-            )
-            # As in Dagster, alerts follow a failed step too.
-            with suppress(*[CustodianError] * bool(fault.kind)):
-                receipts = apply.write_findings(findings, self.outside, run.state, run.settings)
-            written = receipts or Receipts()
-            outcome = RunOutcome(
-                "", "", run.now, findings, written.incidents, wrote=written.written, census=lambda: estate
-            )
-            with open_ledger(run.settings, 0) as ledger:
-                note_run(ledger, outcome, run.settings.slack)
-                save_ledger(run.settings, ledger)
-                has_told = not outbox.deliver(ledger, run.settings, self.outside, 60).problems
+            receipts, has_told = write_and_tell(found, estate, run, self.outside)
         # Slack may have taken a message whose sending was never noted.
         self.expected.may_repeat |= bool(shift) or (fault.fired and fault.medium != "catalogue")
         if shift or not receipts or any(each.outcome is not Outcome.VERIFIED for each in receipts.rows):

@@ -6,7 +6,7 @@ import pytest
 
 from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.errors import NewerFormat
-from custodian_dagster.model.writes import Plan, Receipts
+from custodian_dagster.model.writes import Outcome, Plan, Receipt, Receipts
 from custodian_dagster.storage import results, state
 from custodian_dagster.storage.files import StorageError, file_exists, location, read_file, write_file
 from custodian_dagster.storage.layout import Results
@@ -45,6 +45,14 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "state" / "key.json").write_text('{"format": 1, "da')
     with pytest.raises(StorageError, match=r"key\.json is damaged"):
         store.read("key")
+
+
+def test_a_result_whose_pages_are_damaged_is_named(tmp_path):
+    path = tmp_path / "receipts.parquet"
+    save_result(path, Receipts((Receipt("urn", "name", "aspect", "summary", Outcome.VERIFIED),)))
+    path.write_bytes(b"PAR1" + b"\xff" * 40 + path.read_bytes()[44:])
+    with pytest.raises(StorageError, match=r"receipts\.parquet is damaged"):
+        load_result(path)
 
 
 def test_a_key_cannot_leave_the_folder(tmp_path):

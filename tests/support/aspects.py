@@ -62,3 +62,24 @@ def operation(name, days, kind="INSERT", reported=None):
 def used_pair():
     """Two tables in use, which show that the platform has lineage."""
     return [*table("shop.source"), *table("shop.mart", reads=["shop.source"]), *dashboard("sales", "shop.mart")]
+
+
+def job(entity, *outputs):
+    info = {"name": entity.rpartition(",")[2][:-1], "type": {"string": "COMMAND"}, "customProperties": {}}
+    edges = {"inputDatasets": [], "outputDatasets": [urn(each) for each in outputs]}
+    return [Write(entity, "dataJobInfo", info), Write(entity, "dataJobInputOutput", edges)]
+
+
+def run_of(parent, days, result, **properties):
+    run = f"urn:li:dataProcessInstance:{len(parent)}-{days}"
+    event = {
+        "timestampMillis": ago(days),
+        "status": "COMPLETE",
+        "result": {"type": result, "nativeResultType": "airflow"},
+    }
+    about = {"name": "run", "created": STAMP, "customProperties": {}, **properties}
+    return [
+        Write(run, "dataProcessInstanceProperties", about),
+        Write(run, "dataProcessInstanceRelationships", {"parentTemplate": parent, "upstreamInstances": []}),
+        Write(run, "dataProcessInstanceRunEvent", event),
+    ]

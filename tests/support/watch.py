@@ -28,7 +28,7 @@ class Watch:
     def run(self, *names, write=True, silent=False, **options):
         self.wait(minutes=1)
         with self.site.open_run(self.time, write=write, **options) as run:
-            estate, judgements, checks = run.census(), [], []
+            estate, judgements, checks = run.census_to_judge(), [], []
             for name in names:
                 detector = all_detectors()[name]
                 result = detector.run(estate, run)

@@ -15,6 +15,7 @@ from custodian_dagster.catalog.protocol import CatalogError, Write, WriteRefused
 from custodian_dagster.detection.snoozes import read_snoozes
 from custodian_dagster.detectors.drift.detector import DETECTOR as DRIFT
 from custodian_dagster.detectors.freshness.detector import DETECTOR as FRESHNESS
+from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.detectors.schema.detector import DETECTOR as SCHEMA
 from custodian_dagster.detectors.sweep.detector import DETECTOR as SWEEP
 from custodian_dagster.investigation.casebook import Casebook
@@ -331,6 +332,9 @@ def damage(site, kind, data='{"x": 1}'):
         ("incident", '{"failing": "yes"}', SWEEP),
         ("schema_baseline", '{"x": 1}', SCHEMA),
         ("drift_baseline", '{"x": 1}', DRIFT),
+        ("volume_baseline", '{"episode": 1}', all_detectors()["volume"]),
+        ("pipeline_failure", '{"x": 1}', all_detectors()["pipelines"]),
+        ("metric_definition", '{"agreed": 1}', all_detectors()["metrics"]),
     ],
 )
 def test_a_damaged_record_stops_a_run_and_is_named(shop, kind, data, detector):

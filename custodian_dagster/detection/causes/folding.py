@@ -34,7 +34,7 @@ def fold_run(judgements: Sequence[Judgement], estate: Estate, run: Run) -> list[
     and it is told if only a dry run had seen it. A judgement that a later one has overtaken is kept apart.
     """
     with history_lock(run.settings, STATE_KEY):
-        known = open_faults(run.state)
+        known = open_faults(run.state).trusted(max(run.now, run.as_of))
         past = [each for each in judgements if known.is_ahead_of(each, run.now)]
         folded = _Folding(past, estate, OpenFaults(), None, run.now).judgements()
         if current := [each for each in judgements if not known.is_ahead_of(each, run.now)]:
@@ -76,13 +76,14 @@ class _Folding:
 
     def _stands(self, key: str, sighting: Sighting) -> bool:
         table = self._estate.table(sighting.urn)
-        if not table or all(member.removed for member in table) or any(member.deprecation for member in table):
+        is_absent = all(member.removed for member in table)
+        if (is_absent and self._estate.coverage.complete) or any(member.deprecation for member in table):
             return False
         if key in self._found or self._incidents is None:
             return True
         if self._incidents.ended_after(key, sighting.looked_at) and not sighting.root:
             return False
-        return self._incidents.is_open(key) or self._as_of - sighting.last_seen <= _TRUSTED_FOR
+        return is_absent or self._incidents.is_open(key) or self._as_of - sighting.last_seen <= _TRUSTED_FOR
 
     def _only_in_incidents(self, known: OpenFaults) -> dict[str, Sighting]:
         """After local state was lost, until their detectors run again."""

@@ -1,8 +1,9 @@
 """Which fault explains which. It takes a way for the harm to travel, a path in the lineage, and times that fit."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from custodian_dagster.detection.causes.sightings import Sighting
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.model.damage import Harm, words_of
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.model.reach import Ancestry
 from custodian_dagster.model.urns import entity_type
 
 _OF_COLUMNS = {Harm.COLUMNS_LOST, Harm.COLUMNS_RETYPED}
@@ -53,7 +55,7 @@ class _Way(NamedTuple):
 
 
 def find_causes(estate: Estate, sightings: Mapping[str, Sighting]) -> dict[str, str]:
-    """For each sighting that another explains, the one where its fault began."""
+    """For each sighting that another explains, the one where its fault began. A gap in the census unties none."""
     tracer = _Tracer(estate, sightings)
     parents = {key: parent for key in sorted(sightings) if (parent := tracer.nearest_cause(key))}
     roots: dict[str, str] = {}
@@ -73,7 +75,15 @@ def find_causes(estate: Estate, sightings: Mapping[str, Sighting]) -> dict[str, 
 class _Tracer:
     def __init__(self, estate: Estate, sightings: Mapping[str, Sighting]) -> None:
         self._estate, self._lineage, self._sightings = estate, estate.lineage, sightings
-        self._columns = ColumnLineage(estate)
+        self._columns, self._ancestry = ColumnLineage(estate), Ancestry(estate.lineage)
+        self._joins = cache(
+            lambda table: sum(entity_type(urn) == "dataset" for urn in self._ancestry.parents(table)) > 1
+        )
+        self._on_absent_tables = {
+            (each.finding.detector, each.urn): key
+            for key, each in sightings.items()
+            if each.finding.incident_type and not estate.lineage.is_live(each.urn)
+        }
         self._reach: dict[str, set[tuple[str, str | None]]] = {}
         self._sources: dict[str, list[_Source]] = defaultdict(list)
         self._tests: dict[str, list[str]] = defaultdict(list)
@@ -99,6 +109,10 @@ class _Tracer:
 
     def nearest_cause(self, key: str) -> str | None:
         effect = self._sightings[key]
+        if not self._estate.coverage.complete:
+            known = effect.root if effect.root in self._sightings else self._on_absent_twin(effect)
+            if known or not self._lineage.is_live(effect.urn):
+                return known
         may_have_one = any(_may_lead_to(harm, detector, effect) for harm, detector in self._present)
         for way in self._upstream(effect) if may_have_one else ():
             for source in self._sources.get(way.table, ()):
@@ -106,17 +120,21 @@ class _Tracer:
                     return source.key
         return self._failed_with(key) if effect.damage.is_test else None
 
+    def _on_absent_twin(self, effect: Sighting) -> str | None:
+        """When a table's warehouse urn is missing from the census, its fault is found again under dbt's."""
+        twins = [twin for member in self._estate.table(effect.urn) for twin in member.siblings]
+        twins += self._lineage.former_siblings(effect.urn) if self._on_absent_tables else ()
+        found = (self._on_absent_tables.get((effect.finding.detector, twin)) for twin in twins)
+        return next(filter(None, found), None) if self._lineage.is_live(effect.urn) else None
+
     def _upstream(self, effect: Sighting) -> Iterator[_Way]:
         """Nearest first, and only as far as it is asked to go."""
-        lineage = self._lineage
-        starts = dict.fromkeys(map(lineage.primary, effect.damage.tables or (effect.urn,)))
-        pending, seen = deque(_Way(urn, 0, len(starts) > 1) for urn in starts), set(starts)
-        while pending:
-            yield (way := pending.popleft())
-            parents = dict.fromkeys(map(lineage.primary, lineage.producers(way.table)))
-            is_joined = way.is_joined or sum(entity_type(urn) == "dataset" for urn in parents) > 1
-            pending += (_Way(urn, way.hops + 1, is_joined) for urn in parents if urn not in seen)
-            seen.update(parents)
+        starts = dict.fromkeys(map(self._lineage.primary, effect.damage.tables or (effect.urn,)))
+        ways = {urn: _Way(urn, 0, len(starts) > 1) for urn in starts}
+        yield from tuple(ways.values())
+        for urn, child in self._ancestry.above(*starts):
+            ways[urn] = _Way(urn, ways[child].hops + 1, ways[child].is_joined or self._joins(child))
+            yield ways[urn]
 
     def _explains(self, source: _Source, way: _Way, key: str) -> bool:
         cause, effect = self._sightings[source.key], self._sightings[key]

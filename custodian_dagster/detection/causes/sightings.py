@@ -6,6 +6,7 @@ from datetime import datetime
 
 from custodian_dagster.model.damage import Damage
 from custodian_dagster.model.findings import Finding, Judgement
+from custodian_dagster.model.times import is_ahead
 
 STATE_KEY = "open_faults"
 
@@ -51,6 +52,17 @@ class OpenFaults:
     """By detector."""
     mended: Mapping[str, Sighting] = field(default_factory=dict)
     """Causes that are over, while a symptom of theirs waits to be tried again."""
+
+    def trusted(self, now: datetime) -> "OpenFaults":
+        """Without what only a clock that was ahead has seen, and with no time that has not come."""
+        sightings = {
+            key: replace(each, last_seen=now, looked_at=now) if is_ahead(each.last_seen, now) else each
+            for key, each in self.sightings.items()
+            if not is_ahead(each.first_seen, now)
+        }
+        judged_at = {detector: time for detector, time in self.judged_at.items() if not is_ahead(time, now)}
+        mended = {key: each for key, each in self.mended.items() if not is_ahead(each.last_seen, now)}
+        return OpenFaults(sightings, judged_at, mended)
 
     def is_ahead_of(self, judgement: Judgement, now: datetime) -> bool:
         """A time in the future came from a wrong clock, and counts for nothing."""

@@ -3,7 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from custodian_dagster.detectors.metrics import redefinitions
@@ -73,7 +73,8 @@ def judge_metrics(
     if estate.rows and not estate.coverage.complete:
         # An upstream view that was not read would pass for a base table, and so for another source.
         held = ["The census is partial, so nothing about metrics is written."] if metrics else []
-        return Judgement(NAME, as_of, findings=tuple(findings), notices=(*notices, *held))
+        doubtful = tuple(replace(each, severity=Severity.INFO) for each in findings)
+        return Judgement(NAME, as_of, findings=doubtful, notices=(*notices, *held))
 
     marks = _marks(estate, sound, unread, keep_labels=bool(broken))
     judged = {urn for urn in marks if inside([urn])}

@@ -6,7 +6,7 @@ from custodian_dagster.detectors.pipelines import view
 from custodian_dagster.detectors.pipelines.findings import ERROR, NAME, Ruling
 from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY, gather
 from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
-from custodian_dagster.detectors.pipelines.model import PipelinesResult
+from custodian_dagster.detectors.pipelines.model import RECORD, Onset, PipelinesResult
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.model.run_reports import RunKind, RunState
@@ -19,7 +19,7 @@ def detect_pipelines(estate: Estate, run: Run) -> Detected[PipelinesResult]:
     gathered = gather(estate, run)
     finder = TableFinder(estate, options.assets)
     ruling = Ruling(estate, gathered.memory.standings, gathered.removed, finder, options, scope)
-    judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices))
+    judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices), run.records.typed(RECORD, Onset))
     result = PipelinesResult(ruling.rows(), judgement, gathered.problems)
     return Detected(result, {STATE_KEY: gathered.memory})
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from shlex import quote
 
-from custodian_dagster.detectors.pipelines.model import PipelineRow, Standing
+from custodian_dagster.detectors.pipelines.model import RECORD, Onset, PipelineRow, Standing
 from custodian_dagster.detectors.pipelines.settings import PipelineSettings
-from custodian_dagster.model.closings import Closing, Ending
+from custodian_dagster.model.closings import TABLE_RETIRED, Closing, Ending
 from custodian_dagster.model.damage import Damage, Harm, words_of
 from custodian_dagster.model.estate import Estate, name_matches
-from custodian_dagster.model.findings import Finding, Judgement, Severity
+from custodian_dagster.model.findings import Finding, Judgement, Record, Severity
+from custodian_dagster.model.reach import Reach
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState, TableName
 from custodian_dagster.model.text import counted, moment, some_of
 from custodian_dagster.model.urns import entity_type
@@ -19,6 +20,8 @@ from custodian_dagster.model.urns import entity_type
 NAME = "pipelines"
 ERROR = "Error"
 _NAMES_SHOWN = 10
+# A record whose key is the cause itself would have to be written before its incident.
+_ONSET_OF = "onset of "
 _WATCHED = ("dashboard", "chart", "mlModel")
 
 
@@ -56,6 +59,7 @@ class Ruling:
         for case in self._cases.values():
             if blocker := self._blocker(case):
                 self._skipped[blocker.cause].append(case)
+        self._reach = Reach(estate, sum(case.state is RunState.FAILED for case in self._cases.values()))
 
     def _case(self, standing: Standing, is_removed: bool) -> _Case:
         report = standing.report
@@ -69,7 +73,7 @@ class Ruling:
         ):
             ended = Closing(Ending.RULE_REMOVED, "`pipelines.exclude` now leaves it out.")
         elif tables and all(any(member.deprecation for member in self._estate.table(urn)) for urn in tables):
-            ended = Closing(Ending.OTHER, "its table was retired.")
+            ended = TABLE_RETIRED
         only_warns = report.is_warning and not self._options.warnings
         return _Case(standing, tables, RunState.SUCCEEDED if only_warns else report.state, ended)
 
@@ -116,30 +120,44 @@ class Ruling:
             url=report.url,
         )
 
-    def judgement(self, as_of: datetime, notices: tuple[str, ...]) -> Judgement:
+    def judgement(self, as_of: datetime, notices: tuple[str, ...], onsets: Mapping[str, Onset]) -> Judgement:
         """Nothing closes for being absent: only a later success, or a removal, ends a failure."""
         by_cause: dict[str, list[_Case]] = defaultdict(list)
         for case in filter(self._in_scope, self._cases.values()):
             by_cause[case.cause].append(case)
-        findings, closings = [], {}
+        findings, closings, records = [], {}, []
         for cause, cases in by_cause.items():
             if failed := [case for case in cases if case.state is RunState.FAILED and not case.ended]:
-                findings.append(self._finding(cause, failed))
+                since = _failing_since(failed, onsets.get(_ONSET_OF + cause))
+                findings.append(finding := self._finding(cause, failed, since))
+                if finding.incident_type:
+                    data, title = {"since": since.isoformat()}, "Custodian record: when a failure began"
+                    records.append(Record(RECORD, _ONSET_OF + cause, data, title, for_incident=finding.incident_urn))
             elif closing := next(filter(None, map(_closing, sorted(cases, key=_newest_first))), None):
                 closings[cause] = closing
+                records += [Record(RECORD, _ONSET_OF + cause, None)] * (_ONSET_OF + cause in onsets)
         targets = (urn for cases in by_cause.values() for case in cases for urn in (*case.tables, self._target(case)))
         judged = frozenset(member for urn in targets if urn for member in self._estate.lineage.siblings(urn))
-        return Judgement(NAME, as_of, judged, tuple(findings), undecided=judged, closings=closings, notices=notices)
+        return Judgement(
+            NAME,
+            as_of,
+            judged,
+            tuple(findings),
+            # A job that writes no table is both the cause and the urn.
+            undecided=judged.difference(closings),
+            closings=closings,
+            records=tuple(records),
+            notices=notices,
+        )
 
-    def _finding(self, cause: str, failed: list[_Case]) -> Finding:
+    def _finding(self, cause: str, failed: list[_Case], since: datetime) -> Finding:
         estate, case = self._estate, min(failed, key=_newest_first)
         report, skipped = case.report, self._skipped[cause]
         tables = tuple(dict.fromkeys(urn for each in failed for urn in each.tables))
         urn = self._first_of(tables) or self._target(case)
-        since = min(each.standing.failing_since or each.report.at for each in failed)
         is_test = report.kind is RunKind.TEST
         not_built = tuple(table for each in skipped for table in each.tables)
-        downstream = dict.fromkeys(map(estate.lineage.primary, estate.lineage.downstream(*tables, *not_built)))
+        downstream, caveats = self._reach.downstream(list(dict.fromkeys([*tables, *not_built])))
         watched = [each for each in downstream if entity_type(each) in _WATCHED]
         facts = {
             report.kind.capitalize(): f"{report.name} ({', '.join(filter(None, (report.source, report.file)))})",
@@ -151,6 +169,7 @@ class Ruling:
             "Last success": moment(case.standing.succeeded_at) if case.standing.succeeded_at else "",
             "Also writes": some_of([estate.name(each) for each in tables if each != urn], _NAMES_SHOWN),
             "Skipped": some_of(list(dict.fromkeys(each.report.name for each in skipped)), _NAMES_SHOWN),
+            **dict(caveats),
         }
         return Finding(
             NAME,
@@ -193,6 +212,12 @@ class Ruling:
         if not self._options.quote_errors:
             return "withheld by `pipelines.quote_errors`"
         return report.error or ("" if report.kind is RunKind.TEST else "none was recorded")
+
+
+def _failing_since(failed: Sequence[_Case], onset: Onset | None) -> datetime:
+    since = min(each.standing.failing_since or each.report.at for each in failed)
+    has_history = any(each.standing.succeeded_at for each in failed)
+    return min(since, onset.since) if onset and not has_history else since
 
 
 def _newest_first(case: _Case) -> float:

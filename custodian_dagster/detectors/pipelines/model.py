@@ -7,6 +7,15 @@ from typing import ClassVar
 from custodian_dagster.model.findings import Judgement
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState
 
+RECORD = "pipeline_failure"
+
+
+@dataclass(frozen=True, slots=True)
+class Onset:
+    """Kept in the catalogue. A failure that lost state dated anew would reopen what a person has resolved."""
+
+    since: datetime
+
 
 @dataclass(frozen=True, slots=True)
 class Standing:

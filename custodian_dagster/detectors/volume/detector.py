@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.known_roots import KnownRoots
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
 from custodian_dagster.detectors.freshness.model.verdicts import Reason
 from custodian_dagster.detectors.volume import view
 from custodian_dagster.detectors.volume.acceptance import accept_volume
-from custodian_dagster.detectors.volume.findings import NAME, Ruling
+from custodian_dagster.detectors.volume.findings import NAME, Ruling, baseline_record
 from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
 from custodian_dagster.detectors.volume.measure.monitors import Monitors, read_monitors, with_known_keys
 from custodian_dagster.detectors.volume.model.counts import Counts, Uncounted
@@ -21,6 +23,7 @@ from custodian_dagster.detectors.volume.review import Reviewer
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.labels import Owned
 from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE
+from custodian_dagster.writeback.watermarks import why_behind
 
 # A run that counts nothing never loads sqlglot or a driver.
 if TYPE_CHECKING:
@@ -109,16 +112,22 @@ def _conclude(plan: VolumePlan[Any], by_shard: Sequence[Outcomes], estate: Estat
     outcomes: dict[str, Counts | Uncounted] = dict(plan.unlocated)
     for counted, uncounted in by_shard:
         outcomes |= {**counted, **uncounted}
-    reviewer = Reviewer(run, memory)
-    ruling = Ruling(estate, reviewer.cases(monitors.by_table, outcomes, estate), plan.scope)
+    reviewer, known = Reviewer(run, memory, monitors.are_all), KnownRoots(NAME, estate, run)
+    ruling = Ruling(estate, reviewer.cases(monitors.by_table, outcomes, estate), plan.scope, known.standing)
     unwatched = (memory.tables & plan.scope) - monitors.by_table.keys() if monitors.are_all else set()
     freshness = run.earlier.get("freshness")
     told = [finding.obstacle for finding in (freshness.judgement.findings if freshness else ())]
+    judgement = ruling.judgement(run.as_of, memory.records, sorted(unwatched), monitors.unmatched, told)
+    departed = departures(NAME, memory.tables, estate, run)
+    forgotten = (baseline_record(urn, estate.name(urn), None) for urn in sorted(departed.long_gone))
     result = VolumeResult(
         ruling.rows(monitors.unmatched, run.as_of.date() - timedelta(days=1)),
-        ruling.judgement(run.as_of, memory.records, sorted(unwatched), monitors.unmatched, told),
+        replace(judgement, records=(*judgement.records, *forgotten)),
     )
-    return Detected(result, memory.to_keep(reviewer.seen))
+    keep = departed.keep | memory.to_keep(reviewer.seen, departed.long_gone)
+    if not why_behind(run.state, NAME, run.as_of, run.now):
+        keep |= known.to_keep(ruling.roots, monitors.by_table)
+    return Detected(result, keep)
 
 
 detect_volume: "Sharding[VolumePlan[VolumeShard], VolumeShard, Outcomes, Detected[VolumeResult]]" = Sharding(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from shlex import quote
 from typing import Literal
@@ -18,6 +18,7 @@ from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Record, Severity
+from custodian_dagster.model.reach import Reach
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.times import day_end, day_start
 from custodian_dagster.model.urns import entity_type
@@ -120,7 +121,9 @@ def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertio
 class Ruling:
     """`cases` has every table that was looked at, by the urn that stands for it; `scope` has those to be judged."""
 
-    def __init__(self, estate: Estate, cases: Mapping[str, Case], scope: frozenset[str]) -> None:
+    def __init__(
+        self, estate: Estate, cases: Mapping[str, Case], scope: frozenset[str], known_roots: Mapping[str, str]
+    ) -> None:
         self._estate, self._cases = estate, cases
         # A table that cannot be counted today is still the root of what it began.
         self._episodes = {
@@ -133,7 +136,16 @@ class Ruling:
             for urn, case in cases.items()
             if (fault := case.review.fault) and (urn not in self._episodes or self._episodes[urn].since > fault.day)
         }
-        self._roots = find_roots(self._episodes, estate.lineage)
+        self.roots = find_roots(self._episodes, estate.lineage)
+        # Where the census has a gap, an echo stays one until its root is counted and found sound.
+        for urn in () if estate.coverage.complete else self._episodes:
+            root = known_roots.get(urn) or cases[urn].review.baseline.root
+            if root and (root in self._episodes or root not in cases):
+                self.roots[urn] = root
+        self._echoes = defaultdict(set)
+        for urn, root in self.roots.items():
+            self._echoes[root].add(urn)
+        self._reach = Reach(estate, len(self._episodes) - len(self.roots))
         self._rows = {urn: self._row(urn) for urn in cases if not scope.isdisjoint(estate.lineage.siblings(urn))}
 
     def rows(self, unmatched: Sequence[str], day: date) -> tuple[VolumeRow, ...]:
@@ -165,7 +177,7 @@ class Ruling:
             high=round(band.high) if band and band.high < UNBOUNDED else None,
             segment=", ".join(part.name for part in fault.segments) or None if fault else None,
             duplicates=fault.repeats or None if fault else None,
-            root=self._roots.get(urn) if fault else None,
+            root=self.roots.get(urn) if fault else None,
             since=self._episodes[urn].since if urn in self._episodes else None,
             time_column=case.monitor.query.time_column,
             caveats=case.caveats,
@@ -185,7 +197,8 @@ class Ruling:
         judged, undecided, findings, assertions = set(unwatched), set(), [], []
         records = [baseline_record(urn, self._estate.name(urn), None) for urn in unwatched if urn in recorded]
         for urn, row in self._rows.items():
-            case, baseline = self._cases[urn], self._cases[urn].review.baseline
+            case = self._cases[urn]
+            baseline = replace(case.review.baseline, root=self.roots.get(urn))
             if row.reason in PASSING_TROUBLE:
                 continue
             judged.add(urn)
@@ -217,8 +230,8 @@ class Ruling:
         """It quotes the first day, so it reads the same while the anomaly lasts."""
         estate, monitor, episode = self._estate, self._cases[urn].monitor, self._episodes[urn]
         fault, name = episode.fault, estate.name(urn)
-        echoes = {echo for echo, root in self._roots.items() if root == urn}
-        downstream = list(dict.fromkeys(map(estate.lineage.primary, estate.lineage.downstream(urn))))
+        echoes, (nearest, caveats) = self._echoes[urn], self._reach.downstream([urn])
+        downstream = list(dict.fromkeys([*nearest, *sorted(echoes)]))
         dashboards = [each for each in downstream if entity_type(each) in ("dashboard", "chart")]
         models = [each for each in downstream if entity_type(each) == "mlModel"]
         is_about_count = not (fault.segments or fault.earlier_days or fault.repeats)
@@ -229,6 +242,7 @@ class Ruling:
             "Echoes": some_of(sorted(map(estate.name, echoes)), 10),
             "Dashboards and charts": some_of([estate.name(each) for each in dashboards], 10),
             "Models": some_of([estate.name(each) for each in models], 10),
+            **dict(caveats),
         }
         is_critical = fault.anomaly is Anomaly.TOO_FEW and fault.share_lost >= _CRITICAL_LOSS
         shown = {*echoes, *dashboards, *models}

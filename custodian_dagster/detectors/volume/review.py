@@ -10,20 +10,22 @@ from custodian_dagster.detectors.freshness.model.verdicts import Reason, State
 from custodian_dagster.detectors.volume.findings import Case
 from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
 from custodian_dagster.detectors.volume.measure.profiles import profiled_totals
-from custodian_dagster.detectors.volume.model.baselines import Memory, Review
+from custodian_dagster.detectors.volume.model.baselines import Baseline, Memory, Review
 from custodian_dagster.detectors.volume.model.counts import HISTORY_DAYS, Counts, Uncounted
 from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import VolumeState
 from custodian_dagster.detectors.volume.rules.daily import filled_late, review_days
+from custodian_dagster.detectors.volume.rules.episodes import ended, no_longer_counted, without_future
 from custodian_dagster.detectors.volume.rules.totals import LEARNING_TOTALS, review_total
+from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.estate import Estate
 
 _DAY = timedelta(days=1)
 
 
 class Reviewer:
-    def __init__(self, run: Run, memory: VolumeMemory) -> None:
-        self._run, self._memory = run, memory
+    def __init__(self, run: Run, memory: VolumeMemory, saw_all_rules: bool) -> None:
+        self._run, self._memory, self._saw_all_rules = run, memory, saw_all_rules
         freshness = run.earlier.get("freshness")
         self._stale = {
             row.table: row.state is State.STALE
@@ -49,14 +51,33 @@ class Reviewer:
         query = monitor.query
         return self._memory.recall(monitor.table, f"{query.time_column} {query.timezone} {','.join(query.key)}")
 
+    def _baseline(self, monitor: Monitor) -> Baseline:
+        """To hold today's counts against."""
+        baseline = without_future(self._memory.baseline(monitor.table), self._today(monitor))
+        lost = no_longer_counted(baseline.episode, monitor.query)
+        return ended(baseline, Ending.RULE_REMOVED, lost) if lost else baseline
+
+    def _today(self, monitor: Monitor) -> date:
+        return max(self._run.now, self._run.as_of).astimezone(ZoneInfo(monitor.query.timezone)).date()
+
+    def _doubting_the_clock(self, monitor: Monitor, review: Review) -> Review:
+        """An episode in the future stands if nothing could be judged, since this run's clock may be behind."""
+        stored = self._memory.baseline(monitor.table)
+        is_future = stored.episode and stored.episode.last >= self._today(monitor)
+        is_judged = review.state in (VolumeState.NORMAL, VolumeState.ANOMALOUS)
+        return replace(review, baseline=stored) if is_future and not is_judged else review
+
     def _case(self, monitor: Monitor, outcome: Counts | Uncounted, profiles: dict[date, int]) -> Case:
+        lost = no_longer_counted(self._memory.baseline(monitor.table).episode, monitor.query)
+        if lost and isinstance(outcome, Counts) and not self._saw_all_rules:
+            outcome = Uncounted("partly_counted", f"{lost}, as far as the catalogue and dbt's files could be read")
         if isinstance(outcome, Counts):
             review = (
                 self._days(monitor, outcome) if monitor.query.time_column else self._total(monitor, outcome, profiles)
             )
             return Case(monitor, review, outcome.gaps)
         if outcome.reason == Reason.NO_WAREHOUSE and profiles and max(profiles) >= self._last_day(monitor) - 2 * _DAY:
-            review = review_total(profiles, max(profiles), 0, 0, self._memory.baseline(monitor.table))
+            review = review_total(profiles, max(profiles), 0, 0, self._baseline(monitor))
             self.seen[monitor.table] = replace(self._recall(monitor), unwritten=review.baseline)
             return Case(monitor, review, ("taken from DataHub's profiles, which may be estimates",))
         return Case(monitor, self._unmeasured(monitor, outcome), unread_warehouse=outcome.warehouse)
@@ -70,7 +91,8 @@ class Reviewer:
 
     def _days(self, monitor: Monitor, counts: Counts) -> Review:
         urn, last = monitor.table, self._recall(monitor)
-        review = review_days(monitor, counts, self._memory.baseline(urn), last, self._run.as_of, self._stale.get(urn))
+        review = review_days(monitor, counts, self._baseline(monitor), last, self._run.as_of, self._stale.get(urn))
+        review = self._doubting_the_clock(monitor, review)
         self.seen[urn] = replace(
             last,
             counts=replace(counts, segments={}, gaps=()),
@@ -81,7 +103,7 @@ class Reviewer:
         return review
 
     def _total(self, monitor: Monitor, counts: Counts, profiles: dict[date, int]) -> Review:
-        day, last, baseline = self._last_day(monitor), self._recall(monitor), self._memory.baseline(monitor.table)
+        day, last, baseline = self._last_day(monitor), self._recall(monitor), self._baseline(monitor)
         totals = {**profiles, **last.totals}
         if last.as_of > self._run.as_of:
             if day not in totals:
@@ -91,7 +113,9 @@ class Reviewer:
             return self._unmeasured(monitor, Uncounted("partly_counted", counts.gaps[0]))
         totals[day] = counts.rows[0]
         had_repeats = sum(last.counts.repeats) if last.counts else 0
-        review = review_total(totals, day, sum(counts.repeats), had_repeats, baseline)
+        review = self._doubting_the_clock(
+            monitor, review_total(totals, day, sum(counts.repeats), had_repeats, baseline)
+        )
         recent = {each: rows for each, rows in totals.items() if (day - each).days <= HISTORY_DAYS}
         self.seen[monitor.table] = replace(last, counts=counts, totals=recent, unwritten=review.baseline)
         return review

@@ -3,7 +3,7 @@ import pytest
 from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
 from custodian_dagster.model.errors import Refused
-from tests.support.aspects import urn
+from tests.support.aspects import removed, urn
 from tests.support.metrics import view
 
 STG = "select amount, status from wh.raw.orders where not is_test"
@@ -33,6 +33,16 @@ def accept(site):
 
 def test_the_term_shows_every_filter_of_the_definition(shop):
     assert "WHERE status = 'paid'    -- in fct\nWHERE NOT is_test    -- in stg" in look(shop)[1]
+
+
+def test_a_collapse_makes_no_news_of_what_the_change_left_behind(shop):
+    shop.configure(metrics=[{"name": "revenue", "canonical": "fct.revenue"}], census={"collapse_at_least": 1})
+    shop.add(view("wh.a.one", "select 1 as x"), view("wh.a.two", "select 2 as y"))
+    look(shop)
+    shop.add(view(FCT, PLACED))
+    look(shop)
+    shop.add(removed("wh.a.one"), removed("wh.a.two"))
+    assert [each.severity for each in shop.detect(detect_metrics)[0].judgement.findings] == ["info"]
 
 
 def test_a_new_meaning_is_one_finding_until_it_is_accepted(shop):

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from custodian_dagster.catalog.mutations import Deletion
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.catalog_files import load_paths
 from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.detection.run import no_progress
-from tests.support.aspects import STAMP, ago, removed, table, urn
+from tests.support.aspects import ago, job, removed, run_of, table, urn
 from tests.support.watch import Watch
 
 FLOW = "urn:li:dataFlow:(airflow,nightly,prod)"
@@ -34,21 +35,6 @@ models:
 }
 
 
-def run_of(parent, days, result, **properties):
-    run = f"urn:li:dataProcessInstance:{len(parent)}-{days}"
-    event = {
-        "timestampMillis": ago(days),
-        "status": "COMPLETE",
-        "result": {"type": result, "nativeResultType": "airflow"},
-    }
-    about = {"name": "run", "created": STAMP, "customProperties": {}, **properties}
-    return [
-        Write(run, "dataProcessInstanceProperties", about),
-        Write(run, "dataProcessInstanceRelationships", {"parentTemplate": parent, "upstreamInstances": []}),
-        Write(run, "dataProcessInstanceRunEvent", event),
-    ]
-
-
 def result_of(days, kind, **fields):
     event = {"timestampMillis": ago(days), "runId": str(days), "assertionUrn": SUITE, "asserteeUrn": urn("orders")}
     return [Write(SUITE, "assertionRunEvent", {**event, "status": "COMPLETE", "result": {"type": kind, **fields}})]
@@ -56,11 +42,7 @@ def result_of(days, kind, **fields):
 
 @pytest.fixture
 def watch(any_site):
-    job = [
-        Write(JOB, "dataJobInfo", {"name": "load_orders", "type": {"string": "COMMAND"}, "customProperties": {}}),
-        Write(JOB, "dataJobInputOutput", {"inputDatasets": [], "outputDatasets": [urn("orders")]}),
-    ]
-    any_site.add(table("orders"), job)
+    any_site.add(table("orders"), job(JOB, "orders"))
     return Watch(any_site)
 
 
@@ -86,6 +68,36 @@ def test_an_abandoned_job_is_no_news_but_a_known_failure_does_not_expire(watch):
     assert (watch.run("pipelines"), len(watch.open_incidents)) == ([], 1)
     watch.site.add(removed(JOB))
     assert [headline.partition(":")[0] for headline in watch.run("pipelines")] == ["Rule removed"]
+
+
+@pytest.mark.parametrize("end", ["Resolved", "Rule removed"])
+def test_the_failure_of_a_job_that_writes_no_table_ends(watch, end):
+    watch.site.add(job(JOB), run_of(JOB, 1, "FAILURE"))
+    [title] = watch.run("pipelines")
+    watch.site.add(run_of(JOB, 0, "SUCCESS") if end == "Resolved" else removed(JOB))
+    assert (watch.run("pipelines"), watch.open_incidents) == ([f"{end}: {title}"], [])
+
+
+def test_a_look_at_the_past_brings_back_no_abandoned_job(watch):
+    watch.site.add(run_of(JOB, 40, "FAILURE"))
+    watch.run("pipelines")
+    watch.wait(days=-39)
+    watch.run("pipelines", write=False, silent=True)
+    watch.wait(days=39)
+    assert watch.run("pipelines") == []
+
+
+def test_a_job_and_an_assertion_that_are_hard_deleted_are_closed_and_forgotten_in_time(watch):
+    failure = run_of(JOB, 1, "FAILURE")
+    watch.site.add(failure, [Write(SUITE, "assertionInfo", {"type": "DATASET"})], result_of(20, "FAILURE"))
+    watch.site.configure(pipelines={"max_age": "30d"})
+    assert len(watch.run("pipelines")) == 2
+    watch.site.add(map(Deletion, (JOB, failure[0].urn, SUITE)))
+    assert [headline.partition(":")[0] for headline in watch.run("pipelines")] == ["Rule removed"] * 2
+    watch.wait(days=31)
+    assert (watch.run("pipelines"), watch.open_incidents) == ([], [])
+    watch.run("pipelines")
+    assert "urn:li:" not in (watch.site.settings.home / "state" / "pipelines" / "standings.json").read_text()
 
 
 def test_another_tools_assertion_is_told_and_followed(watch):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.model import CANONICAL_SQL, CUT_SHORT, Redefinition
@@ -25,12 +25,26 @@ _UNDONE = Closing(Ending.RECOVERED, "The definition is as it was before.")
 _Data = dict[str, Any]
 
 
+class _Pending(TypedDict):
+    id: str
+    since: str
+    sql: str
+
+
+class _Stored(TypedDict):
+    agreed: str
+    followers: list[str]
+    ending: NotRequired[str]
+    pending: NotRequired[_Pending]
+
+
 class Definitions:
     """The state holds each definition. Once one has changed, a record in the catalogue holds it and the decision."""
 
     def __init__(self, library: Library, estate: Estate, run: Run) -> None:
         self._library, self._estate, self._run = library, estate, run
         self._local: dict[str, _Data] = run.state.read(_STATE_KEY) or {}
+        self._recorded = run.records.typed(KIND, _Stored)
         self._kept = dict(self._local)
         self._accepted: dict[str, _Data] = {}
         self._may_move = run.may_move_baseline("metrics")
@@ -46,7 +60,8 @@ class Definitions:
     def check(self, metric: Metric) -> Redefinition | None:
         """How the canonical column differs from the agreed definition, if it does."""
         key, now = metric.name.casefold(), Snapshot.of(self._library, metric.canonical)
-        known = self._accepted.get(key) or self._run.records.get(KIND, key) or self._local.get(key)
+        recorded: _Data = dict(self._recorded.get(key, {}))
+        known = self._accepted.get(key) or recorded or self._local.get(key)
         known = known or self._as_published(key, now)
         agreed = self._unpacked(metric, known.get("agreed"))
         comparison = self._compared(agreed, now) if agreed else None
@@ -78,7 +93,7 @@ class Definitions:
 
     def forget_all_but(self, names: Sequence[str]) -> None:
         declared = {name.casefold() for name in names}
-        self.records |= {key: Record(KIND, key, None) for key in self._run.records.all(KIND).keys() - declared}
+        self.records |= {key: Record(KIND, key, None) for key in self._recorded.keys() - declared}
         if self._may_move:
             self._kept = {key: data for key, data in self._kept.items() if key in declared}
 
@@ -116,7 +131,7 @@ class Definitions:
         key = metric.name.casefold()
         if self._may_move or key not in self._local:
             self._kept[key] = data
-        if "pending" not in data and not data["ending"] and not self._run.records.get(KIND, key):
+        if "pending" not in data and not data["ending"] and key not in self._recorded:
             return
         if max(len(data["agreed"]), len(data.get("pending", {}).get("sql", ""))) > _LONGEST_PACKED:
             self.notices.append(f"The definition of {metric.name} is too long for the catalogue, and is kept locally.")

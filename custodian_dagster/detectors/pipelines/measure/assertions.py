@@ -1,6 +1,7 @@
 """The latest results of other tools' assertions in DataHub."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from custodian_dagster.catalog.assertions import asserted_on, assertion_details, assertion_name
@@ -12,7 +13,7 @@ from custodian_dagster.model.labels import is_own
 from custodian_dagster.model.run_reports import Reports, RunKind, RunReport, RunState, TableName
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.model.times import from_millis
-from custodian_dagster.model.urns import simple_field_path, split_field_urn
+from custodian_dagster.model.urns import entity_type, simple_field_path, split_field_urn
 
 _INFO, _EVENT = "assertionInfo", "assertionRunEvent"
 _STATES = {"SUCCESS": RunState.SUCCEEDED, "FAILURE": RunState.FAILED, "ERROR": RunState.FAILED}
@@ -24,12 +25,13 @@ _HARMS = {
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
-def read_assertions(catalog: CatalogReader) -> tuple[Reports, set[str]]:
-    """The reports, and the keys of the assertions that have been deleted."""
+def read_assertions(catalog: CatalogReader, known: Iterable[str] = ()) -> tuple[Reports, set[str]]:
+    """The reports, and the keys of the assertions that have been deleted, those `known` before included."""
     stored: list[StoredEntity] = []
     problem = scan(catalog, "assertion", [_INFO, "status", "dataPlatformInstance"], stored.extend).problem
     theirs = [each for each in stored if not is_own(each.urn) and _INFO in each.aspects]
     live = {each.urn: each for each in theirs if not each.aspects.get("status", {}).get("removed")}
+    vanished = set() if problem else {key for key in known if entity_type(key) == "assertion"}
     try:
         # The newest result costs the server a query for each, so it is not asked for ours.
         results = catalog.get(list(live), [_EVENT]) if live else {}
@@ -44,7 +46,7 @@ def read_assertions(catalog: CatalogReader) -> tuple[Reports, set[str]]:
                 by_key[report.key].append((report, live[urn].aspects[_INFO]))
         except _MALFORMED:
             problem = f"{urn} does not have DataHub's shape. Ingest it again"
-    deleted = {_key(each) for each in theirs} - {_key(each) for each in live.values()}
+    deleted = vanished.union(map(_key, theirs)) - {_key(each) for each in live.values()}
     problem = problem and f"Not every assertion could be read: {problem}."
     return Reports([_as_one(parts) for parts in by_key.values()], problem), deleted
 

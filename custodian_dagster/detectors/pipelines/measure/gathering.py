@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel, SecretStr
 
 from custodian_dagster.dbt.run_results import SOURCE
+from custodian_dagster.detection.departures import GRACE
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines.measure.assertions import read_assertions
 from custodian_dagster.detectors.pipelines.measure.catalogue_runs import catalogue_runs, loaded_runs
@@ -18,6 +19,8 @@ from custodian_dagster.detectors.pipelines.rules import updated
 from custodian_dagster.model.error_text import quotable
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.run_reports import RunReport, RunState
+from custodian_dagster.model.times import is_ahead
+from custodian_dagster.model.urns import entity_type
 
 STATE_KEY = "pipelines/standings"
 _RUN = "dataProcessInstanceProperties"
@@ -32,6 +35,9 @@ class Memory:
 
     standings: Mapping[str, Standing] = field(default_factory=dict)
     dagster_read_at: datetime | None = None
+    as_of: datetime | None = None
+    """The latest time that was judged. A look at an earlier one must not bring back failures that were too old."""
+    removed_since: Mapping[str, datetime] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,16 +53,20 @@ class Gathered:
 def gather(estate: Estate, run: Run) -> Gathered:
     options = run.settings.pipelines
     memory: Memory = run.state.read(STATE_KEY, Memory) or Memory()
-    known, oldest, read_at = memory.standings, min(run.as_of, run.now) - options.max_age, memory.dagster_read_at
+    time = min(run.as_of, run.now)
+    time = time if is_ahead(memory.as_of, run.now) else max(time, memory.as_of or time)
+    known, oldest, read_at = memory.standings, time - options.max_age, memory.dagster_read_at
     dbt = read_dbt_files(run.settings, needs_nodes=any(each.report.source == SOURCE for each in known.values()))
     problems: list[str | None] = [*dbt.problems]
     others: list[RunReport] = []
     removed: set[str] = set()
     notices: tuple[str, ...] = ()
     if options.catalogue:
-        assertions, removed = read_assertions(run.catalog)
+        assertions, removed = read_assertions(run.catalog, known)
         others += [*_with_links(list(catalogue_runs(estate)), known, oldest, run), *assertions.reports]
         problems.append(assertions.problem)
+        jobs = {key for key in known if entity_type(key) in ("dataJob", "dataFlow") and key not in estate.entities}
+        removed |= jobs.difference(each.key for each in others)
     if options.dagster and run.read_orchestrator:
         since = max(read_at - _OVERLAP, oldest) if read_at and read_at <= run.now else oldest
         steps, read_at = run.read_orchestrator(since), run.now
@@ -69,26 +79,33 @@ def gather(estate: Estate, run: Run) -> Gathered:
         for each in (*dbt.reports, *loaded_runs(estate), *recent)
     ]
     standings = updated(known, reports, run.now)
-    removed = (removed | _removed(standings, dbt.nodes, estate)) - dbt.nodes
+    # What is missing from a collapsed catalogue has not been removed.
+    removed = removed | _deleted(standings, estate) if estate.coverage.complete else set()
+    removed = (removed | _left_project(standings, dbt.nodes)) - dbt.nodes
+    removed_since = {key: min(memory.removed_since.get(key, time), time) for key in removed if key in standings}
     kept = {
         key: each if options.quote_errors else replace(each, report=replace(each.report, error=None))
         for key, each in standings.items()
         if each.report.at >= oldest or each.failing_since or (each.report.source == SOURCE and key not in removed)
+        if time - removed_since.get(key, time) < GRACE
     }
-    return Gathered(Memory(kept, read_at), frozenset(removed), tuple(filter(None, problems)), notices)
+    memory = Memory(kept, read_at, time, removed_since)
+    return Gathered(memory, frozenset(removed), tuple(filter(None, problems)), notices)
 
 
-def _removed(standings: Mapping[str, Standing], nodes: frozenset[str], estate: Estate) -> set[str]:
-    """What has left its dbt project, or was deleted from the catalogue."""
+def _left_project(standings: Mapping[str, Standing], nodes: frozenset[str]) -> set[str]:
     projects = set(map(_project, nodes))
-    left = {key for key, each in standings.items() if each.report.source == SOURCE and _project(key) in projects}
+    return {key for key, each in standings.items() if each.report.source == SOURCE and _project(key) in projects}
+
+
+def _deleted(standings: Mapping[str, Standing], estate: Estate) -> set[str]:
     live: set[str] = set()
     deleted: set[str] = set()
     for entity in estate.rows if standings else ():
         key = entity.custom_properties.get("dbt_unique_id", entity.urn)
         if key in standings:
             (deleted if entity.removed else live).add(key)
-    return left | (deleted - live)
+    return deleted - live
 
 
 def _project(unique_id: str) -> str:

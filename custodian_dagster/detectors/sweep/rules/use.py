@@ -50,7 +50,8 @@ class Reading:
 def compare_counters(before: Reading | None, counters: Counters, own: OwnReads, now: datetime) -> Reading:
     """A rise that is not Custodian's is use. After anything that may have hidden one, the quiet time starts again."""
     if before and before.at > now + _OVERLAP:
-        before = None
+        # Either clock may be the wrong one, so the next run counts no quiet time from this reading.
+        return replace(compare_counters(None, counters, own, now), server="")
     now = max(now, before.at) if before else now
     known = before.tables if before else {}
     by_identity = {each.identity: each for each in known.values()}

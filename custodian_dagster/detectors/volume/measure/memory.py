@@ -1,12 +1,11 @@
 """What earlier runs left: baselines in the catalogue, and the last counts in the local state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
-
-import msgspec
 
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.volume.model.baselines import RECORD, Baseline, Memory
+from custodian_dagster.model.times import is_ahead
 
 _WRITTEN, _DRY = "volume/last_counted", "volume/last_counted_dry"
 
@@ -16,9 +15,9 @@ class VolumeMemory:
 
     def __init__(self, run: Run, *, write: bool) -> None:
         self._as_of, self._key = run.as_of, _WRITTEN if write else _DRY
-        self.records = {urn: msgspec.convert(data, Baseline) for urn, data in run.records.all(RECORD).items()}
-        written: dict[str, Memory] = run.state.read(_WRITTEN, dict[str, Memory]) or {}
-        dry: dict[str, Memory] = run.state.read(_DRY, dict[str, Memory]) or {}
+        self.records = run.records.typed(RECORD, Baseline)
+        written, dry = _read(run, _WRITTEN), _read(run, _DRY)
+        self._stored = {_WRITTEN: written, _DRY: dry}
         self._own = written if write else dry
         newer = {urn: each for urn, each in dry.items() if urn not in written or each.as_of >= written[urn].as_of}
         self._last = dry | written if write else written | newer
@@ -42,10 +41,22 @@ class VolumeMemory:
         last, recorded = self._last.get(urn), self.recorded(urn)
         return last.unwritten if last and last.recorded == recorded and last.as_of <= self._as_of else recorded
 
-    def to_keep(self, seen: Mapping[str, Memory]) -> dict[str, object]:
+    def to_keep(self, seen: Mapping[str, Memory], long_gone: Set[str]) -> dict[str, object]:
         fresh = {
             urn: replace(memory, as_of=self._as_of, recorded=self.recorded(urn))
             for urn, memory in seen.items()
             if urn not in self._own or self._own[urn].as_of <= self._as_of
         }
-        return {self._key: self._own | fresh} if fresh else {}
+        stored = {**self._stored, self._key: self._own | fresh}
+        kept = {key: {urn: each[urn] for urn in each if urn not in long_gone} for key, each in stored.items()}
+        return {key: each for key, each in kept.items() if each != self._stored[key]}
+
+
+def _read(run: Run, key: str) -> dict[str, Memory]:
+    """Of what a clock that was ahead has counted, only the totals hold."""
+    stored: dict[str, Memory] = run.state.read(key, dict[str, Memory]) or {}
+    now = max(run.now, run.as_of)
+    return {
+        urn: Memory(run.as_of, each.counted_by, totals=each.totals) if is_ahead(each.as_of, now) else each
+        for urn, each in stored.items()
+    }

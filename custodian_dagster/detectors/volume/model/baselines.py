@@ -40,6 +40,8 @@ class Baseline:
     ending: Ending = Ending.RECOVERED
     unrepaired: tuple[date, ...] = ()
     """Days of past episodes that are still wrong. They teach the expectation nothing."""
+    root: str | None = None
+    """For an echo, the table where its episode began."""
 
 
 @dataclass(frozen=True, slots=True)

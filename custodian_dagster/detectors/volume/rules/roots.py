@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from custodian_dagster.detectors.volume.model.baselines import Episode
-from custodian_dagster.model.lineage import Lineage
+from custodian_dagster.model.lineage import Lineage, strongly_connected
+from custodian_dagster.model.reach import Ancestry
 
 # Zones, and loads that run a day apart, put one fault on neighbouring days.
 _SLACK = timedelta(days=1)
@@ -13,23 +14,14 @@ _MORE_LOST_BELOW = 0.4
 
 def find_roots(episodes: Mapping[str, Episode], lineage: Lineage) -> dict[str, str]:
     """By echo, the table where it began. Tables that feed each other are echoes of the first by name."""
-    above = {urn: lineage.upstream(urn) for urn in episodes}
-    causes = {
-        urn: [
-            other
-            for other in episodes
-            if other in above[urn] and _explains(episodes[other], episode) and (urn not in above[other] or other < urn)
-        ]
-        for urn, episode in episodes.items()
-    }
-    roots = {}
-    for urn in episodes:
-        root = urn
-        while causes[root]:
-            child = root
-            root = min(causes[child], key=lambda other: (bool(causes[other]), above[child][other], other))
-        if root != urn:
-            roots[urn] = root
+    ancestry = Ancestry(lineage)
+    roots: dict[str, str] = {}
+    for circle in map(set, strongly_connected(episodes, ancestry.parents)):
+        for urn in sorted(filter(episodes.__contains__, circle)):
+            above = (other for other, _ in ancestry.above(urn) if other not in circle or other < urn)
+            causes = (other for other in above if other in episodes and _explains(episodes[other], episodes[urn]))
+            if cause := next(causes, None):
+                roots[urn] = roots.get(cause, cause)
     return roots
 
 
