@@ -99,7 +99,7 @@ def test_a_job_and_an_assertion_that_are_hard_deleted_are_closed_and_forgotten_i
     watch.wait(days=31)
     assert (watch.run("pipelines"), watch.open_incidents) == ([], [])
     watch.run("pipelines")
-    assert "urn:li:" not in (watch.site.settings.home / "state" / "pipelines" / "standings.json").read_text()
+    assert "urn:li:" not in str(StateStore(watch.site.settings.storage_url).read(STATE_KEY)["standings"])
 
 
 def test_another_tools_assertion_is_told_and_followed(watch):
