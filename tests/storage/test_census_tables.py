@@ -60,7 +60,8 @@ def test_any_entities_come_back_whole_and_can_be_stored_again(tmp_path, monkeypa
         estate = loaded = Estate(tuple(rows), NOW)
         for _ in range(2):
             save_result(tmp_path / "day.parquet", loaded)
-            assert (loaded := load_result(tmp_path / "day.parquet")) == estate
+            loaded = load_result(tmp_path / "day.parquet")
+            assert loaded == estate
 
     check()
 
