@@ -140,7 +140,9 @@ def real_days(flights: pd.DataFrame) -> Figure:
             assert len(counted.counts) == len(flights.columns) - 2, counted
             hits.update(rule for rule, columns in alarms(counted.counts).items() if columns)
             kinds.update({each.reason for each in judge_drift(counted.counts, RULE) if each.state == "DRIFTED"})
-    found = figure(f"Days that alarm, real flights, {len(counted.counts)} columns", hits, len(days), at_most=0.07)
+    found = figure(
+        f"Days that alarm, real flights (tuned on), {len(counted.counts)} columns", hits, len(days), at_most=0.07
+    )
     checks = ", ".join(f"{check} {count}" for check, count in kinds.most_common())
     return found._replace(result=f"{found.result} ({checks})")
 
@@ -166,7 +168,7 @@ def figures(runs: int = 200, every: int = 15, seed: int = 0) -> list[Figure]:
         *without_drift(runs, random),
         *detection("Normal(5, 1) among 20 columns, 1,000 rows a day", cases, random, target=0.95),
         real_days(flights),
-        *detection("each feature of the flights", flight_cases(flights, every), random),
+        *detection("each feature of the flights (tuned on)", flight_cases(flights, every), random),
     ]
 
 

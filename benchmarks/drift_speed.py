@@ -17,7 +17,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.environments import environment
-from benchmarks.table import Cost, Figure, render
+from benchmarks.table import Cost, Figure, ranged, render
 
 Work = Callable[[], object]
 
@@ -86,7 +86,7 @@ def custodian(folder: Path, rows: int) -> Work:
     return work
 
 
-def evidently(folder: Path, number_method: str, category_method: str | None) -> Work:
+def evidently(folder: Path, *number_methods: str) -> Work:
     import pandas as pd
     from evidently import DataDefinition, Dataset, Report
     from evidently.metrics import ValueDrift
@@ -96,8 +96,8 @@ def evidently(folder: Path, number_method: str, category_method: str | None) -> 
         Dataset.from_pandas(pd.read_parquet(folder / f"{side}.parquet"), data_definition=definition)
         for side in ("current", "reference")
     )
-    metrics = [ValueDrift(column=name, method=number_method) for name in NUMBERS]
-    metrics += [ValueDrift(column=name, method=category_method) for name in CATEGORIES if category_method]
+    metrics = [ValueDrift(column=name, method=method) for method in number_methods for name in NUMBERS]
+    metrics += [ValueDrift(column=name, method="psi") for name in CATEGORIES]
     return lambda: Report(metrics).run(current, reference)
 
 
@@ -105,8 +105,8 @@ WAYS = {
     "build": build,
     "plain scan": scan,
     "Custodian": custodian,
-    "Evidently PSI": lambda folder, rows: evidently(folder, "psi", "psi"),
-    "Evidently KS": lambda folder, rows: evidently(folder, "ks", None),
+    "Evidently": lambda folder, rows: evidently(folder, "psi", "ks"),
+    "Evidently, PSI alone": lambda folder, rows: evidently(folder, "psi"),
 }
 
 
@@ -133,31 +133,40 @@ def figures(rows: int = ROWS) -> list[Figure]:
         measure("build", sys.executable, folder, rows)
         pythons = {way: peer if "Evidently" in way else sys.executable for way in WAYS if way != "build"}
         rounds = [{way: measure(way, python, folder, rows) for way, python in pythons.items()} for _ in range(ROUNDS)]
-    costs = {way: Cost(*map(median, zip(*(each[way] for each in rounds), strict=True))) for way in pythons}
-    ours, floor, psi, ks = (costs[way] for way in ("Custodian", "plain scan", "Evidently PSI", "Evidently KS"))
     what = f"Drift, {rows:,} + {rows:,} rows by 20 columns"
 
-    def against_evidently(clock: str, own: float, of_psi: float, of_ks: float) -> Figure:
-        ratio, theirs = (of_psi + of_ks) / own, f"Evidently: PSI {of_psi:.1f} s + KS {of_ks:.1f} s"
-        return Figure(f"{what}, {clock}", f"{own:.2f} s", theirs, f"{ratio:.1f}x faster", "8x", ratio >= 8)
+    def of(way: str, measure: str) -> list[float]:
+        return [getattr(Cost(*each[way]), measure) for each in rounds]
 
-    peak, their_peak = ours.peak_megabytes, max(psi.peak_megabytes, ks.peak_megabytes)
+    def against(way: str, label: str, measure: str, target: int | None = None) -> Figure:
+        ours, theirs = of("Custodian", measure), of(way, measure)
+        ratios = [other / own for other, own in zip(theirs, ours, strict=True)]
+        result = (
+            f"{ranged([1 / each for each in ratios], 'x')} the floor"
+            if way == "plain scan"
+            else f"{ranged(ratios, 'x')} faster"
+        )
+        judged = (f"{target}x", median(ratios) >= target) if target else ()
+        clock = "CPU time" if measure == "cpu_seconds" else "wall time"
+        return Figure(f"{what}, {clock}", ranged(ours, "s", 2), f"{label}: {ranged(theirs, 's', 2)}", result, *judged)
+
+    both, peak, their_peak = (
+        "Evidently, one report with PSI and KS",
+        of("Custodian", "peak_megabytes"),
+        of("Evidently", "peak_megabytes"),
+    )
     return [
-        against_evidently("CPU time", ours.cpu_seconds, psi.cpu_seconds, ks.cpu_seconds),
-        against_evidently("wall time", ours.wall_seconds, psi.wall_seconds, ks.wall_seconds),
-        Figure(
-            f"{what}, CPU time",
-            f"{ours.cpu_seconds:.2f} s",
-            f"plain scan: {floor.cpu_seconds:.2f} s",
-            f"{ours.cpu_seconds / floor.cpu_seconds:.1f}x the floor",
-        ),
+        against("Evidently", both, "cpu_seconds", 8),
+        against("Evidently", both, "wall_seconds", 8),
+        against("Evidently, PSI alone", "Evidently, PSI alone", "cpu_seconds"),
+        against("plain scan", "Plain scan", "cpu_seconds"),
         Figure(
             f"{what}, peak memory",
-            f"{peak:.0f} MB",
-            f"Evidently: {their_peak:.0f} MB",
-            f"{their_peak / peak:.1f}x less",
+            ranged(peak, "MB", 0),
+            f"Evidently: {ranged(their_peak, 'MB', 0)}",
+            f"{median(their_peak) / median(peak):.1f}x less",
             "under 1 GB",
-            peak < 1000,
+            max(peak) < 1000,
         ),
     ]
 

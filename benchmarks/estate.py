@@ -1,9 +1,14 @@
 """A seeded estate of any size: siblings, hubs, cycles, a deep chain, usage, jobs and dashboards."""
 
+import os
 import random
+import subprocess
+import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.protocol import Json, Write
 from custodian_dagster.model.times import to_millis
 from custodian_dagster.model.urns import dataset_urn
@@ -13,6 +18,7 @@ COLUMNS = 20
 _TYPES = (("VARCHAR(255)", "String"), ("NUMBER(38,0)", "Number"), ("TIMESTAMP_NTZ", "Time"), ("BOOLEAN", "Boolean"))
 _HUBS = 50
 _USAGE_DAYS = 30
+ESTATES_HELP = "a folder in which generated estates are kept and found again; by default BENCHMARK_ESTATES, or none"
 
 
 def estate(datasets: int, seed: int = 0) -> Iterator[Write]:
@@ -22,9 +28,9 @@ def estate(datasets: int, seed: int = 0) -> Iterator[Write]:
     upstreams = [_upstreams(draw, number, chain, tables) for number in range(tables)]
     consumed = {other for parents in upstreams for other in parents}
     for number, parents in enumerate(upstreams):
-        urn, reads = _table(number), [_table(other) for other in parents]
+        urn, reads = table_urn(number), [table_urn(other) for other in parents]
         if number % 4 == 0 and number // 4 < datasets - tables:
-            twin = _table(number, "dbt")
+            twin = table_urn(number, "dbt")
             yield from _dataset(draw, twin, reads)
             yield Write(twin, "siblings", {"siblings": [urn], "primary": True})
             yield Write(urn, "siblings", {"siblings": [twin], "primary": False})
@@ -33,15 +39,33 @@ def estate(datasets: int, seed: int = 0) -> Iterator[Write]:
         if draw.random() < 0.3:
             yield from _usage(draw, urn, number in consumed)
     for number in range(datasets // 20):
-        inputs = [_table(draw.randrange(tables)) for _ in range(4)]
+        inputs = [table_urn(draw.randrange(tables)) for _ in range(4)]
         info = {"title": f"Board {number}", "description": "", "datasets": inputs, "lastModified": {}}
         yield Write(f"urn:li:dashboard:(looker,{number})", "dashboardInfo", info)
     for number in range(datasets // 50):
-        edges = {"inputDatasets": [_table(draw.randrange(tables))], "outputDatasets": [_table(draw.randrange(tables))]}
+        edges = {
+            "inputDatasets": [table_urn(draw.randrange(tables))],
+            "outputDatasets": [table_urn(draw.randrange(tables))],
+        }
         yield Write(f"urn:li:dataJob:(urn:li:dataFlow:(airflow,flow,PROD),job_{number})", "dataJobInputOutput", edges)
 
 
-def _table(number: int, platform: str = "snowflake") -> str:
+def estate_file(datasets: int, folder: Path) -> Path:
+    """An embedded catalogue of that size, generated unless the folder has it."""
+    path = folder.absolute() / f"{datasets}.db"
+    if not path.exists():
+        # In another process, since a command that this one starts would inherit its peak of memory.
+        command = [sys.executable, "-m", "benchmarks.estate", str(datasets), str(draft := path.with_suffix(".draft"))]
+        subprocess.run(command, check=True)
+        draft.replace(path)
+    return path
+
+
+def kept_estates() -> Path | None:
+    return Path(named) if (named := os.environ.get("BENCHMARK_ESTATES")) else None
+
+
+def table_urn(number: int, platform: str = "snowflake") -> str:
     return dataset_urn(platform, f"warehouse.schema_{number % 200}.table_{number}")
 
 
@@ -98,3 +122,8 @@ def _usage(draw: random.Random, urn: str, consumed: bool) -> Iterator[Write]:
     for day in range(1, 2 if consumed else _USAGE_DAYS + 1):
         row = {"timestampMillis": _stamp(day + 0.5)["time"], "eventGranularity": {"unit": "DAY", "multiple": 1}}
         yield Write(urn, "datasetUsageStatistics", {**row, "totalSqlQueries": 12 * (draw.random() < chance)})
+
+
+if __name__ == "__main__":
+    with EmbeddedCatalog(sys.argv[2]) as catalog:
+        catalog.load(estate(int(sys.argv[1])))

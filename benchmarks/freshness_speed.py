@@ -22,7 +22,7 @@ import yaml
 from dagster import DagsterInstance
 
 import custodian_dagster
-from benchmarks.table import Figure, clean_environment, render
+from benchmarks.table import Figure, clean_environment, ranged, render
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.model.urns import dataset_urn, short_name
@@ -114,18 +114,19 @@ def compare(engine: str) -> list[Figure]:
                 if stale != planted:
                     raise SystemExit(f"{tool.__name__} is wrong about {sorted(stale ^ planted)}")
                 samples.append(seconds)
-    theirs, ours = ([median(column) for column in zip(*samples[1:], strict=True)] for samples in times.values())
+    theirs, ours = (list(zip(*samples[1:], strict=True)) for samples in times.values())
     measures = (("measuring step", "execution phase", 5), ("whole command", "command", 2), ("command's CPU", "CPU", 0))
     return [
         Figure(
             f"Freshness of {TABLES} tables on {engine}: {what}",
-            f"{custodian:.2f} s",
-            f"dbt's {peer}: {dbt:.2f} s",
-            f"{dbt / custodian:.1f}x faster",
+            ranged(custodian, "s", 2),
+            f"dbt's {peer}: {ranged(dbt, 's', 2)}",
+            f"{ranged(ratios, 'x')} faster",
             f"{target}x" if target else "",
-            dbt / custodian >= target if target else None,
+            median(dbt) / median(custodian) >= target if target else None,
         )
         for (what, peer, target), dbt, custodian in zip(measures, theirs, ours, strict=True)
+        for ratios in [[one / other for one, other in zip(dbt, custodian, strict=True)]]
     ]
 
 

@@ -3,9 +3,10 @@
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
 from benchmarks.estate import AS_OF, estate
-from benchmarks.table import Figure, render, wall_seconds
+from benchmarks.table import Figure, ranged, render, wall_seconds
 from custodian_dagster.catalog.census import CENSUS_ASPECTS
 from custodian_dagster.catalog.datahub import DataHubCatalog
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
@@ -22,35 +23,37 @@ from tests.support.gms import Gms, serve_gms
 DATASETS, CHANGES, LATENCY_SECONDS = 10_000, 5_000, 0.02
 # Reading all of them one by one would take minutes, so that time is scaled up from a sample.
 _SAMPLE = 500
+_ROUNDS = 3
 
 
 def _census(gms: Gms, run: Run) -> tuple[Estate, list[Figure]]:
     gms.latency = LATENCY_SECONDS
     found: list[Estate] = []
-    seconds = wall_seconds(lambda: found.append(run.census()))
-    requests, (census,) = gms.requests.total(), found
+    seconds = [wall_seconds(lambda: found.append(run.census())) for _ in range(_ROUNDS)]
+    requests, census = gms.requests.total() // _ROUNDS, found[0]
     sample = [entity.urn for entity in census.datasets[:_SAMPLE]]
-    one_by_one = (
+    one_by_one = [
         wall_seconds(lambda: [run.catalog.get([urn], CENSUS_ASPECTS["dataset"]) for urn in sample]) * DATASETS / _SAMPLE
-    )
+        for _ in range(_ROUNDS)
+    ]
     gms.latency = 0
-    allowed, speed = len(census.rows) // 100, one_by_one / seconds
+    allowed, speeds = len(census.rows) // 100, [slow / quick for slow, quick in zip(one_by_one, seconds, strict=True)]
     return census, [
         Figure(
             f"Census of {len(census.rows):,} entities over HTTP",
             f"{requests} requests",
             f"One for each 100: {allowed}",
             f"{requests / allowed:.2f}x",
-            "at most 1x, plus a constant",
+            "at most 1x",
             requests <= allowed,
         ),
         Figure(
             "The same, with 20 ms of latency",
-            f"{seconds:.1f} s",
-            f"Table by table: {one_by_one:.0f} s",
-            f"{speed:.0f}x faster",
+            ranged(seconds, "s"),
+            f"Table by table: {ranged(one_by_one, 's', 0)}",
+            f"{ranged(speeds, 'x', 0)} faster",
             "at least 20x",
-            speed >= 20,
+            median(speeds) >= 20,
         ),
     ]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.estate import estate
-from benchmarks.table import Figure, command_cost, render
+from benchmarks.table import Figure, command_cost, ranged, render
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog_files import load_paths
 from custodian_dagster.shipped import shipped_file
@@ -45,18 +45,12 @@ def figures() -> list[Figure]:
         rounds = [
             [command_cost(command, environment, folder).wall_seconds for command in commands] for _ in range(_RUNS)
         ]
-    helped, one_asset, swept = map(median, zip(*rounds, strict=True))
-    what, ratio = f"Sweep of {'the showcase catalogue' if showcase.exists() else '67 datasets'}", swept / one_asset
+    helped, one_asset, swept = zip(*rounds, strict=True)
+    what = f"Sweep of {'the showcase catalogue' if showcase.exists() else '67 datasets'}"
+    ratios, peer = [ours / theirs for _, theirs, ours in rounds], f"A one-asset Dagster run: {ranged(one_asset, 's')}"
     return [
-        Figure("`custodian --help`", f"{helped:.2f} s", "", "", "at most 0.5 s", helped <= 0.5),
-        Figure(
-            what,
-            f"{swept:.1f} s",
-            f"A one-asset Dagster run: {one_asset:.1f} s",
-            f"{ratio:.1f}x",
-            "at most 3x",
-            ratio <= 3,
-        ),
+        Figure("`custodian --help`", ranged(helped, "s", 2), "", "", "at most 0.5 s", median(helped) <= 0.5),
+        Figure(what, ranged(swept, "s"), peer, ranged(ratios, "x"), "at most 3x", median(ratios) <= 3),
     ]
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import median
 from typing import NamedTuple
 
 
@@ -27,6 +28,13 @@ def render(figures: Iterable[Figure]) -> str:
     rows = [("Benchmark", "Custodian", "Peer or floor", "Result", "Target"), ("---",) * 5]
     rows += [(*each[:4], each.target + {True: ": met", False: ": **missed**", None: ""}[each.met]) for each in figures]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def ranged(values: Sequence[float], unit: str = "", digits: int = 1) -> str:
+    """The median, with the least and the most: `4.2 s (4.0 to 4.9)`."""
+    middle, least, most = (f"{value:,.{digits}f}" for value in (median(values), min(values), max(values)))
+    text = f"{middle}{'' if unit in ('', 'x') else ' '}{unit}"
+    return f"{text} ({least} to {most})" if len(values) > 1 else f"{text} (one run)"
 
 
 def command_cost(command: Sequence[object], environment: Mapping[str, str], folder: object) -> Cost:

@@ -9,6 +9,7 @@ from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.detection.census_acceptance import accept_census
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.detector import keep_state
+from custodian_dagster.detection.looking_up import look_up_with_lineage
 from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import all_detectors, ownership
@@ -40,7 +41,10 @@ def accept(request: Acceptance, run: Run, catalog: Catalog) -> Accepted:
         raise UsageError("Name the table whose change is intended, or give --census for a smaller catalogue.")
     if request.since and (request.since > run.now.date() or request.schema):
         raise UsageError("--since names the first day of a new distribution. Give a day up to today, without --schema.")
-    estate = run.census(may_be_empty=bool(request.metric))
+    # A break is accepted with its echoes, and a metric's definition is as far upstream as its SQL goes.
+    estate = look_up_with_lineage(
+        run, [request.table], far=True, exact=bool(request.metric), may_be_empty=bool(request.metric)
+    )
     if gap := run.records.gap:
         raise Refused(f"Nothing was accepted. {gap}")
     with ExitStack() as locks:

@@ -18,6 +18,7 @@ from custodian_dagster.model.text import some_of
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import digest as hashed
 from custodian_dagster.storage.files import write_file
+from custodian_dagster.storage.latest_census import load_latest
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.lock import named_lock
 from custodian_dagster.storage.results import load_result
@@ -57,13 +58,13 @@ def notify_owners(run: Run, assets: Sequence[str], owners: Sequence[str], *, sen
 def _latest_results(run: Run, assets: Sequence[str]) -> tuple[list[Judgement], Estate]:
     results = Results(run.settings.storage_url)
     kinds = {detector.asset: detector.result for detector in all_detectors().values()}
-    census = results.latest(Results.CENSUS)
+    census = load_latest(results)
     judgements = [load_result(path, kinds.get(asset)).judgement for asset in assets if (path := results.latest(asset))]
     if not (census and judgements):
         raise CustodianError(
             "There are no whole results to make digests of. Run `custodian run` first, with no scope flags."
         )
-    return [as_decided(judgement, run.state) for judgement in judgements], load_result(census, Estate)
+    return [as_decided(judgement, run.state) for judgement in judgements], census
 
 
 def _chosen(digests: list[Digest], names: Sequence[str]) -> list[Digest]:

@@ -1,10 +1,11 @@
 """Reading the whole estate, and saying how much of it that was."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,7 +17,7 @@ from custodian_dagster.catalog.opening import describe_catalog
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, Decoding, StoredEntity
 from custodian_dagster.catalog.records import list_records
 from custodian_dagster.catalog.scan import scan
-from custodian_dagster.model.entity import ColumnProperty, Entity
+from custodian_dagster.model.entity import ColumnProperty, Entity, held_columns
 from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.urns import decoded, simple_field_path, split_field_urn
@@ -24,8 +25,9 @@ from custodian_dagster.model.urns import decoded, simple_field_path, split_field
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and of how much."""
 
-_MALFORMED = (AttributeError, msgspec.DecodeError, LookupError, OverflowError, StopIteration, TypeError, ValueError)
+MALFORMED = (AttributeError, msgspec.DecodeError, LookupError, OverflowError, StopIteration, TypeError, ValueError)
 _LABELS = ("globalTags", "glossaryTerms", "structuredProperties")
+COLUMN_ASPECTS = _LABELS
 _ASSET = (*_LABELS, "ownership", "domains", "documentation", "deprecation", "subTypes", "dataPlatformInstance")
 # An edge is stored on one end only, so "no consumer" is known only when every type that can hold one has been read.
 _EXTRA_ASPECTS = {
@@ -75,7 +77,9 @@ def take_census(
         catalog = catalog.decoding({"schemaMetadata": decode_schema})
     entities: list[Entity] = []
     coverage = {kind: _read_type(catalog, kind, read_usage, entities, now, progress) for kind in CENSUS_ASPECTS}
-    coverage["schemaField"] = _add_column_labels(catalog, entities, progress)
+    coverage["schemaField"], columns = _read_columns(catalog, progress)
+    entities = with_column_facts(entities, columns)
+    stray = {each.urn for each in columns}.difference(urn for each in entities for urn in each.labelled_fields)
     if missing := _missing_records(catalog):
         coverage["document"] = missing
     if coverage["dataset"] == TypeCoverage(0, 0) and not may_be_empty:
@@ -85,7 +89,7 @@ def take_census(
             else "Check that DATAHUB_GMS_URL names the right server, and that ingestion has run"
         )
         coverage["dataset"] = TypeCoverage(0, 0, f"the catalogue is empty. {fix}")
-    return Estate(tuple(entities), now, Coverage(coverage), describe_catalog(info))
+    return Estate(tuple(entities), now, Coverage(coverage), describe_catalog(info), stray_fields=tuple(sorted(stray)))
 
 
 def _read_type(
@@ -104,7 +108,7 @@ def _read_type(
         for stored in page:
             try:
                 found.append(entity_facts(stored, read_usage))
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 malformed.append(f"{stored.urn} ({error})")
         progress(f"Reading {kind} entities", len(found), expected)
 
@@ -113,7 +117,7 @@ def _read_type(
     problem = result.problem
     try:
         found = with_latest_rows(catalog, kind, found, entities, now) if later else found
-    except (CatalogError, *_MALFORMED) as error:
+    except (CatalogError, *MALFORMED) as error:
         problem = problem or f"Their {later} could not be read. {error}"
     entities += sorted(found, key=attrgetter("urn"))
     return TypeCoverage(result.declared, len(found), _problem(problem, malformed))
@@ -128,10 +132,38 @@ def _missing_records(catalog: CatalogReader) -> TypeCoverage | None:
     return TypeCoverage(None, len(urns), gap) if gap else None
 
 
-def _add_column_labels(catalog: CatalogReader, entities: list[Entity], progress: Progress) -> TypeCoverage:
+class ColumnFacts(NamedTuple):
+    urn: str
+    labels: list[str]
+    properties: list[ColumnProperty]
+
+
+def column_facts(column: StoredEntity) -> ColumnFacts:
+    name = simple_field_path(decoded(split_field_urn(column.urn)[1] or ""))
+    values = property_values(column.aspects.get("structuredProperties", {}))
+    return ColumnFacts(column.urn, labels_of(column.aspects), [ColumnProperty(name, *each) for each in values.items()])
+
+
+def with_column_facts(entities: list[Entity], columns: Iterable[ColumnFacts]) -> list[Entity]:
+    by_table = defaultdict(list)
+    for column in sorted(columns, key=attrgetter("urn")):
+        by_table[split_field_urn(column.urn)[0]].append(column)
+
+    def labelled(entity: Entity, own: list[ColumnFacts]) -> Entity:
+        return replace(
+            entity,
+            column_labels=tuple(dict.fromkeys([*entity.column_labels, *(urn for each in own for urn in each.labels)])),
+            column_properties=tuple(value for each in own for value in each.properties),
+            labelled_fields=tuple(each.urn for each in own),
+            columns_json=held_columns(entity),  # type: ignore[arg-type]
+        )
+
+    return [labelled(each, by_table[each.urn]) if each.urn in by_table else each for each in entities]
+
+
+def _read_columns(catalog: CatalogReader, progress: Progress) -> tuple[TypeCoverage, list[ColumnFacts]]:
     """A column can be an entity of its own, with labels and properties that its table's schema does not show."""
-    labels: dict[str, list[str]] = defaultdict(list)
-    properties: dict[str, list[ColumnProperty]] = defaultdict(list)
+    columns: list[ColumnFacts] = []
     malformed: list[str] = []
     read = 0
 
@@ -139,26 +171,15 @@ def _add_column_labels(catalog: CatalogReader, entities: list[Entity], progress:
         nonlocal read
         # Soft-deleted ones too: a column that left the schema does not lift a hold on the data.
         for column in filter(attrgetter("aspects"), page):
-            table, path = split_field_urn(column.urn)
-            name = simple_field_path(decoded(path or ""))
             try:
-                labels[table] += labels_of(column.aspects)
-                values = property_values(column.aspects.get("structuredProperties", {}))
-                properties[table] += (ColumnProperty(name, *entry) for entry in values.items())
-            except _MALFORMED as error:
+                columns.append(column_facts(column))
+            except MALFORMED as error:
                 malformed.append(f"{column.urn} ({error})")
         read += len(page)
         progress("Reading schemaField entities", read, None)
 
-    result = scan(catalog, "schemaField", _LABELS, take)
-    for place, entity in enumerate(entities):
-        if entity.urn in labels:
-            entities[place] = replace(
-                entity,
-                column_labels=tuple(dict.fromkeys([*entity.column_labels, *labels[entity.urn]])),
-                column_properties=tuple(properties[entity.urn]),
-            )
-    return TypeCoverage(result.declared, result.read - len(malformed), _problem(result.problem, malformed))
+    result = scan(catalog, "schemaField", COLUMN_ASPECTS, take)
+    return TypeCoverage(result.declared, result.read - len(malformed), _problem(result.problem, malformed)), columns
 
 
 def _problem(of_scan: str | None, malformed: list[str]) -> str | None:

@@ -15,7 +15,6 @@ import msgspec
 from custodian_dagster.catalog.protocol import CatalogReader, Forbidden, Json, StoredEntity, UnknownEntityType
 from custodian_dagster.changes.effects import LABEL_ASPECTS, WATCHED_ASPECTS, Changes, effects_of, is_theirs, is_watched
 from custodian_dagster.changes.last_census import LastCensus
-from custodian_dagster.changes.log import described
 from custodian_dagster.model.labels import ACTOR
 from custodian_dagster.model.urns import digest, entity_type
 from custodian_dagster.storage.state import StateStore
@@ -107,10 +106,13 @@ class Fingerprints:
             by_type[entity_type(urn)].append(urn)
         after: _Prints = {}
         for kind, group in by_type.items():
-            for urn, entity in self._read(group, WATCHED_ASPECTS[kind]).items():
+            entities = self._read(group, WATCHED_ASPECTS[kind])
+            unseen = (entity for urn, entity in entities.items() if urn not in before)
+            self._census.read_labels(each.urn for each in unseen if self._recent(each) & LABEL_ASPECTS.keys())
+            for urn, entity in entities.items():
                 after[urn] = {name: each for name, value in entity.aspects.items() if (each := _print(name, value))}
                 for aspect in self._changed(entity, before.get(urn), after[urn]):
-                    found.add(effects_of(kind, aspect), described(urn, aspect))
+                    found.note(urn, aspect)
         self.compared += len(urns)
         return after
 
@@ -124,11 +126,14 @@ class Fingerprints:
         halves = urns[: len(urns) // 2], urns[len(urns) // 2 :]
         return self._read(halves[0], aspects, halvings - 1) | self._read(halves[1], aspects, halvings - 1)
 
+    def _recent(self, entity: StoredEntity) -> set[str]:
+        return {name for name, stamp in entity.stamps.items() if (stamp.modified_ms or 0) > self._known_until_ms}
+
     def _changed(self, entity: StoredEntity, before: dict[str, str] | None, after: dict[str, str]) -> list[str]:
         stamps = entity.stamps
         ours = {name for name in {"deprecation"} & stamps.keys() if stamps[name].actor in self._own_actors}
         if before is None:
-            recent = {name for name, stamp in stamps.items() if (stamp.modified_ms or 0) > self._known_until_ms}
+            recent = self._recent(entity)
             labels = recent & LABEL_ASPECTS.keys()
             return sorted(recent - labels - ours) + (self._census.edited_labels(entity, labels) if labels else [])
         differing = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}

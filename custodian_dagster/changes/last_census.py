@@ -3,20 +3,17 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import Any
 
 from custodian_dagster.catalog.facts import entity_facts
 from custodian_dagster.catalog.facts_usage import usage_reader
 from custodian_dagster.catalog.protocol import StoredEntity
 from custodian_dagster.changes.effects import LABEL_ASPECTS, is_theirs
-from custodian_dagster.storage.files import read_file
+from custodian_dagster.model.entity import Entity
+from custodian_dagster.storage.census_tables import having_urns
+from custodian_dagster.storage.files import StorageError
+from custodian_dagster.storage.latest_census import CensusHeader, census_header, load_latest
 from custodian_dagster.storage.layout import Results
-from custodian_dagster.storage.results import load_result
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 
 class LastCensus:
@@ -24,47 +21,42 @@ class LastCensus:
 
     def __init__(self, storage_url: str) -> None:
         self._results = Results(storage_url)
+        self._labels: dict[str, Entity | None] = {}
+
+    @cached_property
+    def header(self) -> CensusHeader | None:
+        """Of the last whole census."""
+        return census_header(self._results.latest(Results.CENSUS))
 
     @property
     def observed_at(self) -> datetime | None:
-        if self._file is None:
-            return None
-        return datetime.fromisoformat(msgspec.json.decode(self._file.metadata.metadata[b"header"])["observed_at"])
+        return self.header.observed_at if self.header else None
 
     def urns(self, kinds: set[str]) -> list[str]:
-        return [urn for urn, kind in self._rows("urn", "type") if kind in kinds]
+        return [entity.urn for entity in self._rows(fields=()) if entity.type in kinds]
+
+    def read_labels(self, urns: Iterable[str]) -> None:
+        """In one pass over the file, for `edited_labels`."""
+        if unread := set(urns) - self._labels.keys():
+            rows = self._rows(only=having_urns(unread), fields=tuple(LABEL_ASPECTS.values()))
+            self._labels |= dict.fromkeys(unread) | {entity.urn: entity for entity in rows}
 
     def edited_labels(self, entity: StoredEntity, aspects: Iterable[str]) -> list[str]:
         """Those of the aspects in which people's entries are not as the census saw them, whoever wrote last."""
-        now, seen = entity_facts(entity, usage_reader([])), self._labels.get(entity.urn)
+        self.read_labels([entity.urn])
+        now, seen = entity_facts(entity, usage_reader([])), self._labels[entity.urn]
         return [
             aspect
             for aspect, fact in LABEL_ASPECTS.items()
             if aspect in aspects and _theirs(getattr(now, fact)) != _theirs(getattr(seen, fact, ()))
         ]
 
-    @cached_property
-    def _labels(self) -> Mapping[str, Any]:
-        path = self._results.latest(Results.CENSUS)
-        return load_result(path).entities if path and self._file else {}
-
-    @cached_property
-    def _file(self) -> "pq.ParquetFile | None":
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        path = self._results.latest(Results.CENSUS)
-        content = read_file(path) if path else None
+    def _rows(self, **part: Any) -> tuple[Entity, ...]:
         try:
-            return pq.ParquetFile(pa.BufferReader(content)) if content else None
-        except pa.ArrowException:
-            return None
-
-    def _rows(self, *columns: str) -> Iterable[tuple[str, ...]]:
-        if self._file is None:
+            census = load_latest(self._results, **part)
+        except StorageError:
             return ()
-        table = self._file.read(list(columns)).to_pydict()
-        return zip(*(table[column] for column in columns), strict=True)
+        return census.rows if census else ()
 
 
 def _theirs(labels: Any) -> dict[str, list[Any]]:

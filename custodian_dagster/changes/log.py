@@ -11,7 +11,7 @@ from custodian_dagster.changes.effects import (
     LABEL_ASPECTS,
     SHARED_ASPECTS,
     Changes,
-    effects_of,
+    is_in_census,
     is_key,
     is_theirs,
     is_watched,
@@ -19,7 +19,7 @@ from custodian_dagster.changes.effects import (
 from custodian_dagster.changes.last_census import LastCensus
 from custodian_dagster.model.labels import ACTOR, own_prefix
 from custodian_dagster.model.text import one_line, shorten
-from custodian_dagster.model.urns import entity_type, short_name
+from custodian_dagster.model.urns import short_name
 
 PAGE_SIZE = 1000
 _RECORDS = own_prefix("document", "record")
@@ -42,11 +42,14 @@ def read_log(catalog: CatalogReader, census: LastCensus, offset: str, own_actor:
         for event in page.events:
             if _only_custodian_makes(event):
                 reading.own_actor = event.actor or reading.own_actor
-            elif event.change_type != "RESTATE" and is_watched(event.urn):
-                if event.aspect in SHARED_ASPECTS:
-                    shared.append(event)
-                else:
-                    _note(reading.changes, event)
+            if event.change_type == "RESTATE":
+                continue
+            if not is_watched(event.urn):
+                _note_idle(reading.changes, event)
+            elif event.aspect in SHARED_ASPECTS:
+                shared.append(event)
+            else:
+                reading.changes.note(event.urn, _aspect_of(event))
         is_late = time.monotonic() > deadline
         # A poll also ends when its time is up, so only an empty page is the end.
         if not page.events or (is_late and len(page.events) < PAGE_SIZE):
@@ -59,8 +62,10 @@ def read_log(catalog: CatalogReader, census: LastCensus, offset: str, own_actor:
     by_our_account: dict[str, set[str]] = defaultdict(set)
     for event in shared:
         if event.actor not in (ACTOR, reading.own_actor):
-            _note(reading.changes, event)
-        elif event.aspect in LABEL_ASPECTS:
+            reading.changes.note(event.urn, event.aspect)
+            continue
+        _note_idle(reading.changes, event)
+        if event.aspect in LABEL_ASPECTS:
             by_our_account[event.urn].add(event.aspect)
     reading.changes.merge(_peoples_edits(catalog, census, by_our_account, deadline))
     return reading
@@ -71,12 +76,13 @@ def _peoples_edits(
 ) -> Changes:
     """People and ingestion may share Custodian's account, as all do on a server with no login. The entries tell."""
     changes, urns = Changes(), list(written)
+    census.read_labels(urns)
     for start in range(0, len(urns), PAGE_SIZE):
         # What may not be read, or is not reached in time, waits for the daily run.
         with suppress(Forbidden):
             for urn, entity in catalog.get(urns[start : start + PAGE_SIZE], list(LABEL_ASPECTS)).items():
                 for aspect in census.edited_labels(entity, written[urn]):
-                    changes.add(effects_of(entity_type(urn), aspect), described(urn, aspect))
+                    changes.note(urn, aspect)
         if time.monotonic() > deadline:
             break
     return changes
@@ -89,11 +95,14 @@ def _only_custodian_makes(event: ChangeEvent) -> bool:
     return is_key(event.urn, event.aspect) or (event.urn.startswith(_RECORDS) and event.aspect == "documentInfo")
 
 
-def _note(changes: Changes, event: ChangeEvent) -> None:
-    # A new entity's key says nothing that its other aspects do not.
-    is_gone = event.change_type == "DELETE" and is_key(event.urn, event.aspect)
-    aspect = None if is_gone else event.aspect
-    changes.add(effects_of(entity_type(event.urn), aspect), described(event.urn, aspect))
+def _aspect_of(event: ChangeEvent) -> str | None:
+    """None where the entity is gone. A new entity's key says nothing that its other aspects do not."""
+    return None if event.change_type == "DELETE" and is_key(event.urn, event.aspect) else event.aspect
+
+
+def _note_idle(changes: Changes, event: ChangeEvent) -> None:
+    if is_in_census(event.urn, _aspect_of(event)):
+        changes.merge(Changes(idle={event.urn}))
 
 
 def described(urn: str, aspect: str | None) -> str:

@@ -45,6 +45,8 @@ def look(catalog: CatalogReader, storage_url: str, position: Position, now: date
 
 def _by_log(catalog: CatalogReader, storage_url: str, position: Position, now: datetime, deadline: float) -> Look:
     census = LastCensus(storage_url)
+    if position.known_until is None and (header := census.header) and header.log_offset:
+        position = replace(position, offset=header.log_offset, known_until=header.observed_at)
     if position.offset and position.known_until and now - position.known_until < _LOG_IS_KEPT:
         try:
             reading = read_log(catalog, census, position.offset, position.own_actor, deadline)

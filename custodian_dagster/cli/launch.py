@@ -50,6 +50,7 @@ def execute(
     options: Mapping[str, Any] | None = None,
     ops: Mapping[str, Any] | None = None,
     dry_run: bool = False,
+    tags: Mapping[str, str] | None = None,
     **arguments: Any,
 ) -> dg.ExecuteInProcessResult:
     """`options` configure the `custodian` resource, and `ops` each op by name. See `failure_of` for the outcome."""
@@ -58,7 +59,7 @@ def execute(
         config["resources"] = {RESOURCE: {"config": dict(options)}}
     if ops:
         config["ops"] = {name: {"config": values} for name, values in ops.items()}
-    tags = {LAUNCHER_TAG: "cli_dry_run" if dry_run else "cli"}
+    tags = {**(tags or {}), LAUNCHER_TAG: "cli_dry_run" if dry_run else "cli"}
     for warning in settings.deployment_warnings:
         note(warning)
     with using_instance(settings) as instance:
@@ -115,6 +116,12 @@ def run_daily(
         partition_key=day(time),
         asset_selection=Wiring(settings).pipeline(detectors),
     )
+    return outcome_of(settings, result, detectors, time)
+
+
+def outcome_of(
+    settings: Settings, result: dg.ExecuteInProcessResult, detectors: Sequence[str], time: datetime
+) -> DailyRun:
     _tidy(settings)
     done = {event.asset_key.path[-1] for event in result.get_asset_materialization_events() if event.asset_key}
 

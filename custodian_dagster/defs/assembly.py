@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from custodian_dagster.defs.census import census_asset
+from custodian_dagster.defs.census import census_asset, latest_census_asset
 from custodian_dagster.defs.dbt import dbt_model_assets, manifest_asset
 from custodian_dagster.defs.detection import detector_asset, findings_asset
 from custodian_dagster.defs.parquet_io import IO_MANAGER, parquet_io_manager
@@ -35,6 +35,7 @@ def resources(wiring: Wiring) -> dict[str, Any]:
 def pipeline_definitions(wiring: Wiring, dbt_models: Sequence[dg.AssetKey] = ()) -> dg.Definitions:
     """The daily job and its assets. All that a run from the command line needs to load."""
     assets = [
+        latest_census_asset(wiring),
         census_asset(wiring),
         *([manifest_asset(wiring, dbt_models)] if wiring.settings.dbt.project_dir else []),
         *(detector_asset(wiring, detector) for detector in all_detectors().values()),

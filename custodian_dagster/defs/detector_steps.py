@@ -57,7 +57,7 @@ class DetectorSteps:
         # The manifest is a file in the project, and `dbt_manifest` may have compiled it on another machine.
         if run.settings.dbt.project_dir and run.settings.deployment.lock_url and self.detector.reads_manifest:
             compile_if_outdated(run.settings, run.progress)
-        team_runs = TeamRuns(context.instance, run.settings, frozenset(self.wiring.pipeline()))
+        team_runs = TeamRuns(context.instance, run.settings, self.wiring.own_keys)
         found = {name: result for name, result in earlier.items() if result is not None}
         return replace(run, earlier=found, read_orchestrator=team_runs)
 

@@ -9,8 +9,10 @@ import dagster as dg
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.resources import RESOURCE
 from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import file_exists
+from custodian_dagster.storage.latest_census import save_census, with_later_changes, with_unchanged
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.past_days import holds_later, is_history
 from custodian_dagster.storage.results import load_result, save_result
@@ -26,6 +28,10 @@ def parquet_io_manager(settings: Settings, detectors: Set[dg.AssetKey]) -> dg.IO
         return ParquetIOManager(settings, detectors, scoped=bool(getattr(context.resources, RESOURCE).scope))
 
     return parquet_io
+
+
+def _is_merged(result: Any) -> bool:
+    return isinstance(result, Estate) and result.coverage.merged is not None
 
 
 class ParquetIOManager(dg.IOManager):
@@ -48,13 +54,13 @@ class ParquetIOManager(dg.IOManager):
             else:
                 asset = context.asset_key.path[-1]
                 path = self._results.of_day(asset, context.asset_partition_key)
-                if self._is_partial(context.asset_key, context.step_context):
+                if self._is_partial(context.asset_key, context.step_context) or _is_merged(obj):
                     path = self._results.of_run(context.run_id, asset)
                 elif self._stays(context, obj):
                     path = self._results.of_run(context.run_id, asset)
                     context.add_output_metadata({"stored": "With this run only. The day keeps what was seen then."})
                 context.add_output_metadata({STORED_AT: dg.MetadataValue.path(str(path))})
-            save_result(path, obj)
+            (save_census if isinstance(obj, Estate) else save_result)(path, obj)
         self._loaded[str(path)] = obj
 
     def load_input(self, context: dg.InputContext) -> Any:
@@ -73,7 +79,19 @@ class ParquetIOManager(dg.IOManager):
                 return self._load(paths, None, kinds[asset]) if key in running or not running else None
             if asset == Results.CENSUS and not any(str(each) in self._loaded or file_exists(each) for each in paths):
                 paths = list(filter(None, [self._results.latest(asset)]))
-            return self._load(paths, f"{asset} for {day}")
+            result = self._load(paths, f"{asset} for {day}")
+            if asset == Results.CENSUS and key not in step.job_def.asset_layer.selected_asset_keys:
+                return self._up_to_date(result)
+            return result
+
+    def _up_to_date(self, census: Estate) -> Estate:
+        """A run that reuses the last census must not undo what a run about later changes has written."""
+        if self._loaded.get(str(self._results.latest(Results.CENSUS))) is not census:
+            return census
+        if Results.LATEST_CENSUS not in self._loaded:
+            self._loaded[Results.LATEST_CENSUS] = with_later_changes(self._results, census)
+        latest: Estate = self._loaded[Results.LATEST_CENSUS]
+        return latest
 
     def _stays(self, context: dg.OutputContext, obj: Any) -> bool:
         asset, day, results = context.asset_key.path[-1], context.asset_partition_key, self._results
@@ -108,7 +126,7 @@ class ParquetIOManager(dg.IOManager):
     def _load(self, paths: list[Any], required_as: str | None, kind: type | None = None) -> Any:
         for path in paths:
             if str(path) not in self._loaded and (result := load_result(path, kind)) is not None:
-                self._loaded[str(path)] = result
+                self._loaded[str(path)] = with_unchanged(self._results, result) if _is_merged(result) else result
             if str(path) in self._loaded:
                 return self._loaded[str(path)]
         if required_as:

@@ -15,6 +15,7 @@ from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.team_assets import team_asset_inputs
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import parse_as_of
 from custodian_dagster.settings import Settings
@@ -63,6 +64,8 @@ class CustodianRunResource(CustodianResource):
     envs: list[str] = _names("Judge only tables in these environments, such as PROD.")
     names: list[str] = _names("Judge only tables whose name fits one of these globs.")
     models: list[str] = _names("Judge only the inputs of these ML models.")
+    changed: list[str] = _names("For latest_census: the urns to read again. Only the tables near them are judged.")
+    also_changed: list[str] = _names("For latest_census: further urns to read again, which affect no verdict.")
 
 
 def steward_resource(settings: Settings, progress: Progress, *, has_options: bool = True) -> dg.ResourceDefinition:
@@ -75,13 +78,18 @@ def steward_resource(settings: Settings, progress: Progress, *, has_options: boo
 
 
 def scope_of(options: dict[str, Any]) -> Scope:
-    return Scope(*(tuple(options.get(key, ())) for key in ("platforms", "domains", "envs", "names", "models")))
+    return Scope(
+        *(tuple(options.get(key, ())) for key in ("platforms", "domains", "envs", "names", "models", "changed"))
+    )
 
 
 class Steward:
     def __init__(self, settings: Settings, options: dict[str, Any], progress: Progress) -> None:
         self.settings = settings
         self.scope = scope_of(options)
+        self.also_changed: list[str] = options.get("also_changed", [])
+        self.merged: Estate | None = None
+        """What `latest_census` made in this process, so that the next step need not load it."""
         self._options = options
         self._progress = progress
 

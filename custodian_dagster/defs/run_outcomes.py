@@ -12,7 +12,7 @@ from custodian_dagster.defs.failures import EXIT_STATUS
 from custodian_dagster.defs.parquet_io import STORED_AT
 from custodian_dagster.defs.resources import RESOURCE, scope_of
 from custodian_dagster.defs.standing_checks import CARRIED
-from custodian_dagster.defs.wiring import CENSUS, FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
+from custodian_dagster.defs.wiring import FINDINGS, LAUNCHER_TAG, WRITEBACK, is_automated
 from custodian_dagster.detection.causes.folding import fold_stored
 from custodian_dagster.detection.collect import collect_findings
 from custodian_dagster.detection.recent_decisions import all_as_decided
@@ -23,6 +23,7 @@ from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.model.writes import Receipts
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import StorageError, location
+from custodian_dagster.storage.latest_census import load_latest
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import load_result
 from custodian_dagster.storage.state import StateStore
@@ -116,9 +117,10 @@ def _load(path: str | None, kind: type) -> Any:
 
 
 def _latest_census(settings: Settings) -> Estate | None:
-    path = Results(settings.storage_url).latest(CENSUS)
-    estate: Estate | None = _load(str(path) if path else None, Estate)
-    return estate
+    try:
+        return load_latest(Results(settings.storage_url))
+    except StorageError:
+        return None
 
 
 def _findings(settings: Settings, paths: Mapping[str, str], began: datetime) -> tuple[Findings, bool]:

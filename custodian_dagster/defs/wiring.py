@@ -18,6 +18,7 @@ from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
 
 CENSUS, FINDINGS, WRITEBACK, REPORT = Results.CENSUS, "findings", "catalog_writeback", "steward_report"
+LATEST_CENSUS = Results.LATEST_CENSUS
 DBT_MANIFEST = "dbt_manifest"
 DBT_STEP = "custodian_dbt_models"
 DAILY_JOB = "custodian_daily"
@@ -92,6 +93,10 @@ class Wiring:
         assets = [all_detectors()[name].asset for name in (all_detectors() if detectors is None else detectors)]
         first = [CENSUS, *([DBT_MANIFEST] if self.settings.dbt.project_dir else [])] if census else []
         return [self.key(asset) for asset in (*first, *assets, FINDINGS, WRITEBACK, *([REPORT] if report else []))]
+
+    @property
+    def own_keys(self) -> frozenset[dg.AssetKey]:
+        return frozenset([self.key(LATEST_CENSUS), *self.pipeline()])
 
     def job_arguments(self, name: str) -> dict[str, Any]:
         """For `dg.define_asset_job` and `@dg.job`."""

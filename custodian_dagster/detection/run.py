@@ -1,14 +1,14 @@
 """What a detector is given besides the estate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from custodian_dagster.catalog.census import Progress, take_census
 from custodian_dagster.catalog.facts_usage import UsageReader, usage_reader
-from custodian_dagster.catalog.protocol import CatalogReader
+from custodian_dagster.catalog.protocol import CatalogError, CatalogReader
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.dbt.references import with_group_owners
 from custodian_dagster.detection.last_good import Comparison
@@ -76,23 +76,36 @@ class Run:
 
     def census_to_judge(self, *, may_be_empty: bool = False) -> Estate:
         """If it is whole, the next is compared with it. If it has collapsed, it keeps the lineage that it had."""
-        return self._comparison(may_be_empty).for_judging(write=self.write)
+        try:
+            offset = self.catalog.changes(None).offset
+        except CatalogError:
+            offset = ""
+        return self._comparison(may_be_empty, offset).for_judging(write=self.write)
 
-    def _comparison(self, may_be_empty: bool) -> Comparison:
+    def _comparison(self, may_be_empty: bool, log_offset: str | None = None) -> Comparison:
         estate = take_census(self.catalog, self.read_usage, self.now, self.progress, may_be_empty=may_be_empty)
-        estate = with_group_owners(estate, self.settings.dbt.manifest_path)
+        estate = with_group_owners(replace(estate, log_offset=log_offset), self.settings.dbt.manifest_path)
         return Comparison(estate, self.catalog, self.state, self.settings.census)
 
     def in_scope(self, estate: Estate) -> frozenset[str]:
         """The urns of the live datasets that this run may judge."""
         standing = self.settings.scope.as_scope()
         urns = self.scope.select(estate) & standing.select(estate) if standing else self.scope.select(estate)
-        if self.is_scoped and estate.datasets and estate.coverage.complete and not urns:
+        if self.is_scoped and estate.datasets and estate.coverage.complete and not urns and not self.scope.changed:
             platforms = some_of(sorted({entity.platform or "" for entity in estate.datasets}), 10)
             envs = some_of(sorted({entity.env or "" for entity in estate.datasets}), 10)
             known = f"the platforms are {platforms}, and the environments {envs}"
             raise UsageError(f"No dataset is in the scope ({self.scope_text}). Check it; {known}.")
         return urns
+
+    def is_incremental(self, estate: Estate) -> bool:
+        """Whether it judges only the tables near some changes. One that fell back on a whole census does not."""
+        return bool(self.scope.changed and estate.coverage.merged)
+
+    @property
+    def widened(self) -> "Run":
+        """The same run, not limited to the tables near the changes."""
+        return replace(self, scope=replace(self.scope, changed=())) if self.scope.changed else self
 
     def may_move_baseline(self, detector: str) -> bool:
         """False for dry runs and backfills. They may only set a baseline where there is none."""

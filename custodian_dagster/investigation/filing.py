@@ -7,6 +7,7 @@ from custodian_dagster.catalog.documents import page_of
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.looking_up import look_up_with_lineage
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.investigation.casebook import FAMILY, Case, Casebook
@@ -42,7 +43,7 @@ class Filed:
 
 
 def open_investigation(run: Run, catalog: Catalog, name: str, context: str = "", incident: str | None = None) -> Filed:
-    estate = run.census()
+    estate = look_up_with_lineage(run, [name], far=True, exact=True, find=find_target)
     target = find_target(estate, name).urn
     client = llm_client(run)
     found, case = investigate(estate, run, target, context, client)
@@ -66,7 +67,7 @@ def open_investigation(run: Run, catalog: Catalog, name: str, context: str = "",
 
 
 def close_investigation(run: Run, catalog: Catalog, name: str) -> Filed:
-    estate = run.census()
+    estate = look_up_with_lineage(run, [name] if name.strip() else [], exact=True, find=find_target)
     with writer_lock(run.settings):
         book = Casebook(RecordBook(run.catalog, run.state))
         case = _case_to_close(estate, book, name)

@@ -145,6 +145,8 @@ class Entity:
     column_edges_json: str | None = None
     foreign_tables: tuple[str, ...] = ()
     """The datasets that its foreign keys point to."""
+    labelled_fields: tuple[str, ...] = field(default=(), repr=False)
+    """The urns of those of its columns that are entities with labels of their own."""
 
     @property
     def columns(self) -> tuple[Column, ...] | None:

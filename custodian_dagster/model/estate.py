@@ -1,5 +1,6 @@
 """The result of a census: every entity read, and how much of the catalogue that was."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -34,6 +35,18 @@ class TypeCoverage:
 
 
 @dataclass(frozen=True, slots=True)
+class Merged:
+    """Of a census into which later readings were merged. A change that was missed could hide a consumer."""
+
+    whole_at: datetime
+    """When the last whole scan began."""
+    read_at: Mapping[str, datetime] = field(default_factory=dict)
+    """When each entity was read again, also one that was then gone."""
+    affected: frozenset[str] = frozenset()
+    """What changed last, with its neighbours before and after."""
+
+
+@dataclass(frozen=True, slots=True)
 class Coverage:
     entities: Mapping[str, TypeCoverage] = field(default_factory=dict)
     losses: tuple[str, ...] = ()
@@ -41,6 +54,7 @@ class Coverage:
     accepted: Accepted | None = None
     good: GoodCensus | None = None
     """Its own size, if it is whole and was taken to be judged."""
+    merged: Merged | None = None
 
     @property
     def scan_gaps(self) -> list[str]:
@@ -70,6 +84,16 @@ class Estate:
     """Which catalogue was read, in words."""
     recalled_edges: tuple[tuple[str, str], ...] = ()
     """In a collapse, the last good census's edges that are gone, upstream first. They count as lineage."""
+    log_offset: str | None = None
+    """Where the change log stood when the scan began, or empty if it is refused. None if nobody asked."""
+    stray_fields: tuple[str, ...] = ()
+    """Columns that are entities with labels, and whose table is not there. It may come."""
+
+    def with_coverage(self, coverage: Coverage) -> "Estate":
+        """Unlike `replace`, it keeps the indexes that were built."""
+        estate = copy.copy(self)
+        vars(estate)["coverage"] = coverage
+        return estate
 
     @cached_property
     def entities(self) -> Mapping[str, Entity]:

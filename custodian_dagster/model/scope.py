@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, name_matches
+from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import short_name
 
 
@@ -17,9 +18,11 @@ class Scope:
     names: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """ML models, by urn or name: the tables upstream of them."""
+    changed: tuple[str, ...] = ()
+    """The urns that an incremental run is about. In a merged census, they limit it to the tables near them."""
 
     def __bool__(self) -> bool:
-        return any((self.platforms, self.domains, self.envs, self.names, self.models))
+        return any((self.platforms, self.domains, self.envs, self.names, self.models, self.changed))
 
     def __str__(self) -> str:
         filters = {
@@ -29,7 +32,9 @@ class Scope:
             "name": self.names,
             "inputs of": self.models,
         }
-        return ", ".join(f"{kind} {' or '.join(values)}" for kind, values in filters.items() if values) or "everything"
+        limits = [f"{kind} {' or '.join(values)}" for kind, values in filters.items() if values]
+        limits += [f"the tables near {counted(len(self.changed), 'change')}"] * bool(self.changed)
+        return ", ".join(limits) or "everything"
 
     def select(self, estate: Estate) -> frozenset[str]:
         """The urns of the live datasets inside."""
@@ -37,9 +42,12 @@ class Scope:
             return frozenset(entity.urn for entity in estate.datasets)
         models = [estate.resolve(model, ("mlModel", "mlModelGroup")).urn for model in self.models]
         inputs = estate.lineage.upstream(*models)
+        datasets = estate.datasets
+        if self.changed and (merged := estate.coverage.merged):
+            datasets = [entity for entity in datasets if entity.urn in merged.affected]
         return frozenset(
             entity.urn
-            for entity in estate.datasets
+            for entity in datasets
             if (not models or entity.urn in inputs) and self._fits(estate, estate.table(entity.urn))
         )
 

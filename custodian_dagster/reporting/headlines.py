@@ -4,11 +4,14 @@ from collections import Counter
 
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
-from custodian_dagster.model.text import counted
+from custodian_dagster.model.text import counted, moment
 from custodian_dagster.model.writes import Outcome, Receipts
 
 
 def census_headline(estate: Estate) -> str:
+    if (merged := estate.coverage.merged) and estate.coverage.complete:
+        changes = counted(len(merged.read_at), "entity", "entities")
+        return f"Merged {changes} from {estate.source} into the census of {moment(merged.whole_at)}. Nothing is staged."
     datasets = estate.coverage.entities["dataset"]
     declared = "an unknown number of" if datasets.declared is None else f"{datasets.declared:,}"
     others = counted(len(estate.rows) - datasets.read, "other entity", "other entities")

@@ -4,10 +4,12 @@ None of these needs a complete census or a listed approver, since keeping a tabl
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from custodian_dagster.catalog.protocol import Catalog, StoredEntity
+from custodian_dagster.detection.looking_up import look_up_with_lineage
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
 from custodian_dagster.model.deprecations import approval_time
@@ -42,12 +44,16 @@ def end_of(until: str, length: str, now: datetime, default: timedelta, *, is_lon
     return end
 
 
+def _deciding_on(names: Sequence[str], run: Run, catalog: Catalog) -> AbstractContextManager[tuple[Review, Writer]]:
+    return deciding(run, catalog, read=lambda run: look_up_with_lineage(run, names))
+
+
 def reject(
     run: Run, catalog: Catalog, reasons: Mapping[str, str], by: str, *, until: str = "", length: str = ""
 ) -> Decided:
     """`reasons` says, by table name, why each is to be kept."""
     actor, reasons = actor_urn(by), {name: reason_text(why, required=True) for name, why in reasons.items()}
-    with deciding(run, catalog) as (review, writer):
+    with _deciding_on(list(reasons), run, catalog) as (review, writer):
         end = end_of(until, length, review.now, run.settings.retirement.keep_for)
         named, problems = review.tables(list(reasons))
         whys = {table: reasons[name] for name, table in named.items()}
@@ -80,7 +86,7 @@ def restore(
     run: Run, catalog: Catalog, names: Sequence[str], by: str, *, why: str = "", until: str = "", length: str = ""
 ) -> Decided:
     actor, why = actor_urn(by), reason_text(why, required=False)
-    with deciding(run, catalog) as (review, writer):
+    with _deciding_on(names, run, catalog) as (review, writer):
         end = end_of(until, length, review.now, run.settings.retirement.keep_for)
         named, problems = review.tables(names)
         tables = list(dict.fromkeys(named.values()))
@@ -130,7 +136,7 @@ def _plan_lifting(review: Review, draft: Draft, decision: Decision, stored: Mapp
 def withdraw(run: Run, catalog: Catalog, names: Sequence[str], by: str, *, why: str = "") -> Decided:
     """Ends a reprieve early. The table is then judged like any other: nothing is staged or deprecated here."""
     actor, why = actor_urn(by), reason_text(why, required=False)
-    with deciding(run, catalog) as (review, writer):
+    with _deciding_on(names, run, catalog) as (review, writer):
         named, problems = review.tables(names)
         tables, kept = list(dict.fromkeys(named.values())), review.decisions.kept(review.now)
         problems += [

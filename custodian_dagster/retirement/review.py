@@ -1,6 +1,6 @@
 """What every decision is made from: the writer's lock, the real clock and a fresh census."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -72,7 +72,8 @@ def refusal(verb: str, problems: Sequence[str]) -> Refused:
 class Review:
     """The catalogue as it is now. A run's own as-of time and scope do not apply to a decision."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, read: Callable[[Run], Estate] | None = None) -> None:
+        self._read = read
         self.now = datetime.now(UTC)
         self.run = replace(run, as_of=self.now, now=self.now, scope=Scope())
         self.settings = run.settings
@@ -80,7 +81,7 @@ class Review:
 
     @cached_property
     def estate(self) -> Estate:
-        return self.run.census()
+        return self._read(self.run) if self._read else self.run.census()
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -185,8 +186,13 @@ class Writer:
 
 
 @contextmanager
-def deciding(run: Run, catalog: Catalog, overrules: Sequence[str] = (NAME,)) -> Iterator[tuple[Review, Writer]]:
-    """Holds the lock from the census to the readback. Runs of `overrules` that are under way will not be written."""
+def deciding(
+    run: Run, catalog: Catalog, overrules: Sequence[str] = (NAME,), read: Callable[[Run], Estate] | None = None
+) -> Iterator[tuple[Review, Writer]]:
+    """Holds the lock from the census to the readback. Runs of `overrules` that are under way will not be written.
+
+    `read` takes the place of a whole census.
+    """
     run.progress("Waiting for other writers", 0, None)
     with writer_lock(run.settings):
-        yield Review(run), Writer(run, catalog, overrules)
+        yield Review(run, read), Writer(run, catalog, overrules)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.detection.looking_up import look_up
 from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes, snooze_record
@@ -34,7 +35,7 @@ def snooze(
     detectors = _detectors(only) or [EVERY_DETECTOR]
     if not until and not length:
         raise UsageError("A snooze needs an end. Give a date with --until, or a length of time with --for, such as 7d.")
-    with deciding(run, catalog, overrules=()) as (review, writer):
+    with deciding(run, catalog, (), lambda run: look_up(run, names)) as (review, writer):
         end, estate = end_of(until, length, review.now, timedelta(), is_long=False), review.estate
         urns = dict.fromkeys(estate.lineage.primary(estate.resolve(name).urn) for name in names)
         records = [snooze_record(estate, urn, detector, end, person, why) for urn in urns for detector in detectors]
@@ -46,7 +47,7 @@ def snooze(
 
 def end_snooze(run: Run, catalog: Catalog, names: Sequence[str], *, only: Sequence[str] = ()) -> Decided:
     detectors = _detectors(only)
-    with deciding(run, catalog, overrules=()) as (review, writer):
+    with deciding(run, catalog, (), lambda run: look_up(run, names)) as (review, writer):
         estate, snoozes = review.estate, read_snoozes(review.run.records)
         records, lines = [], []
         for name in names:

@@ -25,7 +25,7 @@ from custodian_dagster.storage.layout import table_beside
 from custodian_dagster.storage.packed_columns import ColumnLists, JoinedColumns, PackedColumns
 
 RowFilter = Callable[[Any], Any]
-"""From a batch of entities with `urn`, `type`, `name` and `title`, the mask of those that are wanted."""
+"""From a batch with the column `urn`, the mask of those that are wanted."""
 
 PARQUET_OPTIONS = {"compression": "zstd", "write_statistics": False}
 _ROW_GROUP = 2000
@@ -212,13 +212,14 @@ class _StoredColumns(DeferredColumns):
         return self._shelf.json(self._group, self._row)
 
 
-def load_entities(file: Any, only: RowFilter | None = None) -> tuple[Entity, ...]:
-    shelf, stored = _ColumnShelf(file), [name for name in _FORMS if name in file.schema_arrow.names]
+def load_entities(file: Any, only: RowFilter | None, wanted: Sequence[str] | None) -> tuple[Entity, ...]:
+    names = _FORMS if wanted is None else ("urn", "type", "name", *wanted)
+    shelf, stored = _ColumnShelf(file), [name for name in names if name in file.schema_arrow.names]
     entities: list[Entity] = []
     for group in range(file.num_row_groups):
         rows: Sequence[int] = range(file.metadata.row_group(group).num_rows)
         if only:
-            places = pc.indices_nonzero(only(file.read_row_group(group, ["urn", "type", "name", "title"])))
+            places = pc.indices_nonzero(only(file.read_row_group(group, ["urn"])))
             if not (rows := places.to_pylist()):
                 continue
         table = file.read_row_group(group, stored)

@@ -20,10 +20,15 @@ def has_come(name: str, now: datetime | None = None) -> bool:
 
 
 class Results:
-    CENSUS = "estate_census"
+    CENSUS, LATEST_CENSUS = "estate_census", "latest_census"
 
     def __init__(self, storage_url: str) -> None:
         self.root = location(storage_url)
+
+    @property
+    def changes(self) -> Location:
+        """The entities that were read again since the last whole census."""
+        return self.root / "assets" / self.LATEST_CENSUS / "changes.parquet"
 
     def of_day(self, asset: str, day: str) -> Location:
         return self.root / "assets" / asset / f"{day}.parquet"

@@ -74,10 +74,12 @@ def save_result(path: Location, result: Any) -> None:
     write_file(path, sink.getvalue())
 
 
-def load_result(path: Location, kind: Any = None, *, only: RowFilter | None = None) -> Any:
+def load_result(
+    path: Location, kind: Any = None, *, only: RowFilter | None = None, fields: Sequence[str] | None = None
+) -> Any:
     """None if there is no such file. Without `kind`, the file's own name for it decides.
 
-    Of a census, `only` chooses the entities that are decoded.
+    Of a census, `only` chooses the entities that are decoded, and `fields` those of their facts that are needed.
     """
     if (content := read_file(path)) is None:
         return None
@@ -90,13 +92,13 @@ def load_result(path: Location, kind: Any = None, *, only: RowFilter | None = No
         kind = _checked_kind(_STORED_AS.get(name, name), kind)
         hints = typing.get_type_hints(kind)
         header = msgspec.json.decode(about[b"header"], type=dict[str, msgspec.Raw])
-        fields = {key: msgspec.json.decode(raw, type=hints[key]) for key, raw in header.items() if key in hints}
+        parts = {key: msgspec.json.decode(raw, type=hints[key]) for key, raw in header.items() if key in hints}
         if kind is Estate and about[b"format"] != b"1":
-            fields["rows"] = census_tables.load_entities(file, only)
+            parts["rows"] = census_tables.load_entities(file, only, fields)
         elif row_type := _row_type(kind):
             batches = (batch.filter(only(batch)) if only else batch for batch in file.iter_batches(_ROW_GROUP))
-            fields["rows"] = tuple(row for batch in batches for row in _rows(batch, row_type))
-        return kind(**fields)
+            parts["rows"] = tuple(row for batch in batches for row in _rows(batch, row_type))
+        return kind(**parts)
     except _DAMAGE as error:
         raise StorageError(f"{path} is damaged ({error}). Materialize that asset again.") from None
 

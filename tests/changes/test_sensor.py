@@ -51,12 +51,12 @@ class Sensor:
             self.run = self.instance.add_run(dg.DagsterRun(changes.JOB, tags=self.request.tags, status=then))
         assets = {key.path[-1] for key in self.request.asset_selection}
         assert assets >= FRAME
-        return assets - FRAME
+        return assets - FRAME - {"latest_census"}
 
     def execute(self):
         request, job = self.request, self.definitions.resolve_job_def(changes.JOB)
-        config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-        job.execute_in_process(
+        config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}, **request.run_config}
+        return job.execute_in_process(
             config, self.instance, request.partition_key, asset_selection=request.asset_selection, tags=request.tags
         )
 

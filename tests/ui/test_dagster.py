@@ -24,7 +24,7 @@ pytestmark = pytest.mark.services
 
 PATIENCE_SECONDS = 180
 GROUPS = {
-    "custodian_census": ["estate_census", "dbt_manifest"],
+    "custodian_census": ["latest_census", "estate_census", "dbt_manifest"],
     "custodian_detectors": [
         "deadness_scores",
         "freshness_measurements",

@@ -58,13 +58,15 @@ def show(table: Annotated[str, typer.Argument(help="An urn, or any unambiguous n
 
     from custodian_dagster.catalog.census import CENSUS_ASPECTS
     from custodian_dagster.catalog.opening import open_catalog
+    from custodian_dagster.detection.looking_up import look_up, look_up_with_lineage
     from custodian_dagster.detection.run import Run
     from custodian_dagster.settings import load_settings
     from custodian_dagster.storage.state import StateStore
 
     settings, now = load_settings(), datetime.now(UTC)
     with progress_bar() as progress, closing(open_catalog(settings)) as catalog:
-        estate = Run(settings, catalog, StateStore(settings.storage_url), now, now, progress=progress).census()
+        run = Run(settings, catalog, StateStore(settings.storage_url), now, now, progress=progress)
+        estate = look_up(run, [table]) if as_json else look_up_with_lineage(run, [table])
         members = estate.table(estate.resolve(table).urn)
         stored = catalog.get([member.urn for member in members], CENSUS_ASPECTS[members[0].type])
     if as_json:

@@ -8,11 +8,18 @@ from custodian_dagster.cli.terminal import say
 from custodian_dagster.model.errors import Refused
 
 
-def watch(quiet: Annotated[bool, typer.Option("--quiet", help="Log only warnings and errors.")] = False) -> None:
+def watch(
+    quiet: Annotated[bool, typer.Option("--quiet", help="Log only warnings and errors.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="Look for changes once, judge them and exit. For cron.")] = False,
+) -> None:
     """Run the schedules and sensors until stopped, without the web UI. It opens no port."""
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()
+    if once:
+        from custodian_dagster.cli.watching import watch_once
+
+        raise typer.Exit(watch_once(settings))
 
     from custodian_dagster.cli.services import become, claim_daemon, describe_watch
 

@@ -82,7 +82,7 @@ def _note_runs(
     wiring: Wiring, context: dg.SensorEvaluationContext, ledger: Ledger, since: datetime, now: datetime
 ) -> datetime:
     """Reads the runs that ended since then, oldest first, and gives the time that it got to."""
-    deadline, keys = time.monotonic() + _READING_SECONDS, set(wiring.pipeline())
+    deadline, keys = time.monotonic() + _READING_SECONDS, wiring.own_keys
     ended = dg.RunsFilter(
         statuses=_FINISHED,
         updated_after=max(since, now - _LONGEST_CATCH_UP) - _OVERLAP,

@@ -9,16 +9,21 @@ import dagster as dg
 import msgspec
 
 from custodian_dagster.catalog.opening import open_catalog
+from custodian_dagster.catalog.protocol import CatalogError
 from custodian_dagster.changes.effects import Changes
 from custodian_dagster.changes.watcher import Position, look
-from custodian_dagster.defs.wiring import DBT_MANIFEST, Wiring, tick_seconds
+from custodian_dagster.defs.resources import RESOURCE
+from custodian_dagster.defs.wiring import DBT_MANIFEST, LATEST_CENSUS, Wiring, tick_seconds
+from custodian_dagster.detection.incremental import NeedsWholeCensus, mergeable_header
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.times import day
 from custodian_dagster.settings import Settings
+from custodian_dagster.storage.layout import Results
 
 SENSOR, JOB = "datahub_changes", "custodian_changes"
 REQUEST_TAG, CAUSE_TAG = "custodian/request", "custodian/changed"
+CENSUS_TAG = "custodian/census"
 LOOK_SECONDS = 8.0
 _REQUEST_TIMEOUT = timedelta(seconds=10)
 _MOST_ATTEMPTS = 3
@@ -44,8 +49,8 @@ def definitions(wiring: Wiring) -> dg.Definitions:
     watch = wiring.settings.watch
     job = dg.define_asset_job(
         **wiring.job_arguments(JOB),
-        selection=wiring.pipeline(report=False),
-        description="What the sensor starts: a census, the detectors that the changes can affect, and their writes.",
+        selection=[wiring.key(LATEST_CENSUS), *wiring.pipeline(report=False)],
+        description="What the sensor starts: reads what changed, runs the detectors that it affects, and writes.",
     )
 
     @dg.sensor(
@@ -56,12 +61,28 @@ def definitions(wiring: Wiring) -> dg.Definitions:
         default_status=dg.DefaultSensorStatus.RUNNING if watch.enabled else dg.DefaultSensorStatus.STOPPED,
     )
     def datahub_changes(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        cursor = _read_cursor(context.cursor)
-        answer = _tick(wiring, context.instance, cursor, datetime.now(UTC))
-        context.update_cursor(msgspec.json.encode(cursor, order="sorted").decode())
+        try:
+            answer, cursor = tick(wiring, context.instance, context.cursor, datetime.now(UTC))
+        except CustodianError as error:
+            return dg.SkipReason(str(error))
+        context.update_cursor(cursor)
+        if isinstance(answer, dg.RunRequest):
+            context.log.info(in_words(answer))
         return answer
 
     return dg.Definitions(jobs=[job], sensors=[datahub_changes])
+
+
+def tick(
+    wiring: Wiring, instance: dg.DagsterInstance, cursor_text: str | None, now: datetime
+) -> tuple[dg.RunRequest | dg.SkipReason, str]:
+    """With the next cursor. Raises if the catalogue cannot be read, and the old one then stands."""
+    cursor = _read_cursor(cursor_text)
+    return _tick(wiring, instance, cursor, now), msgspec.json.encode(cursor, order="sorted").decode()
+
+
+def in_words(request: dg.RunRequest) -> str:
+    return f"Changed: {request.tags[CAUSE_TAG]}. The census is {request.tags[CENSUS_TAG].rstrip('.')}."
 
 
 def _read_cursor(text: str | None) -> _Cursor:
@@ -80,7 +101,7 @@ def _tick(
         with closing(open_catalog(_impatient(settings))) as catalog:
             seen = look(catalog, settings.storage_url, cursor.position, now, LOOK_SECONDS)
     except CustodianError as error:
-        return dg.SkipReason(f"The catalogue could not be read, so its changes wait for the next tick. {error}")
+        raise CatalogError(f"The catalogue could not be read, so its changes wait for the next tick. {error}") from None
     cursor.position = seen.position
     cursor.waiting.merge(seen.changes)
     attempt = 1
@@ -88,23 +109,47 @@ def _tick(
         records = instance.get_run_records(dg.RunsFilter(tags={REQUEST_TAG: request.key}), limit=1)
         run = records[0].dagster_run if records else None
         if run and not run.is_finished and now - records[0].create_timestamp < settings.watch.run_timeout:
-            return dg.SkipReason(f"The run {run.run_id[:8]} is under way. Further changes go into the next one.")
+            waiting = f": {cursor.waiting.in_words()}" if cursor.waiting else ""
+            return dg.SkipReason(
+                f"The run {run.run_id[:8]} is under way. Further changes go into the next one{waiting}."
+            )
         # A run that a person cancelled is not started again.
         is_settled = run and run.status in (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED)
         if not is_settled and request.attempt < _MOST_ATTEMPTS:
             cursor.waiting.merge(request.changes)
             attempt = request.attempt + 1
+        elif not (run and run.is_success):
+            cursor.waiting.merge(request.changes.as_idle())
     changes, cursor.waiting, cursor.request = cursor.waiting, Changes(), None
     changes.detectors -= {name for name, each in all_detectors().items() if not each.wakes_on.applies(settings)}
     if not (detectors := [name for name in all_detectors() if name in changes.detectors]):
+        cursor.waiting = changes.as_idle()
         return dg.SkipReason(f"Nothing changed that a detector rests on. {seen.remark}".strip())
     cursor.request = _Request(uuid.uuid4().hex, changes, attempt)
+    whole, words = _why_whole(settings, changes, now), changes.in_words()
+    options = {"changed": sorted(changes.urns), "also_changed": sorted(changes.idle - changes.urns)}
     return dg.RunRequest(
-        run_key=cursor.request.key,
+        # The key is what the UI shows of a tick's request before its run exists.
+        run_key=f"{words} [{cursor.request.key[:12]}]",
         partition_key=day(now),
-        asset_selection=_assets(wiring, detectors),
-        tags={REQUEST_TAG: cursor.request.key, CAUSE_TAG: "; ".join(changes.examples)},
+        asset_selection=[*([] if whole else [wiring.key(LATEST_CENSUS)]), *_assets(wiring, detectors)],
+        run_config={} if whole else {"resources": {RESOURCE: {"config": options}}},
+        tags={
+            REQUEST_TAG: cursor.request.key,
+            CAUSE_TAG: words,
+            CENSUS_TAG: f"whole, as {whole}" if whole else "incremental",
+        },
     )
+
+
+def _why_whole(settings: Settings, changes: Changes, now: datetime) -> str | None:
+    if changes.is_unlisted or not changes.urns:
+        return "too much changed, or not all of it is known"
+    try:
+        mergeable_header(Results(settings.storage_url), now)
+    except NeedsWholeCensus as reason:
+        return str(reason)
+    return None
 
 
 def _impatient(settings: Settings) -> Settings:

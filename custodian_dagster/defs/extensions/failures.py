@@ -50,7 +50,7 @@ def definitions(wiring: Wiring) -> dg.Definitions:
         cursor = _read_cursor(context.cursor, now)
         reports = read_dbt_files(settings, needs_nodes=False).reports
         if settings.pipelines.dagster:
-            reports += TeamRuns(context.instance, settings, frozenset(wiring.pipeline()))(cursor.looked_at).reports
+            reports += TeamRuns(context.instance, settings, wiring.own_keys)(cursor.looked_at).reports
         failing = still_failing(cursor.failing, reports, settings.pipelines)
         context.update_cursor(msgspec.json.encode(_Cursor(now, failing), order="sorted").decode())
         if failing == cursor.failing:

@@ -16,7 +16,8 @@ def detect_metrics(estate: Estate, run: Run) -> Detected[MetricsResult]:
     # The code location imports this module, and a run of other detectors should not pay for sqlglot and DuckDB.
     from custodian_dagster.detectors.metrics.audit import Audit
 
-    audit = Audit(estate, run)
+    # A change to one definition bears on its rivals, wherever in the lineage they are.
+    audit = Audit(estate, run.widened)
     return Detected(audit.result(), audit.definitions.keep)
 
 

@@ -80,19 +80,29 @@ class SchemaReview:
         self._accepted_now: dict[str, str] = {}
         self._accepted_table: set[str] = set()
         self._unchanged = 0
+        self._datasets = self._near_changes() if run.is_incremental(estate) else estate.datasets
         self._excluded = {
-            each.urn for each in estate.datasets if any(name_matches(name, each) for name in self._options.exclude)
+            each.urn for each in self._datasets if any(name_matches(name, each) for name in self._options.exclude)
         }
         listings = self._read_warehouses()
-        for entity in estate.datasets:
+        for entity in self._datasets:
             self._look_at(entity, listings.get(estate.lineage.primary(entity.urn)) if listings else None)
         self._departed = departures(NAME, self._baselines.urns() | self._durable.keys(), estate, run)
+
+    def _near_changes(self) -> list[Entity]:
+        """Also those that have been broken, since a change may be an echo of theirs, or their root."""
+        estate = self._estate
+        broken = {
+            member for urn in (*self._durable, *self._baselines.broken()) for member in estate.lineage.siblings(urn)
+        }
+        self.scope |= broken & self._run.widened.in_scope(estate) if broken else broken
+        return [each for each in estate.datasets if each.urn in self.scope or each.urn in broken]
 
     def _read_warehouses(self) -> dict[str, Listing]:
         estate = self._estate
         watched = (
             estate.lineage.primary(each.urn)
-            for each in (estate.datasets if self._run.settings.warehouses else ())
+            for each in (self._datasets if self._run.settings.warehouses else ())
             if each.urn not in self._excluded
             if each.urn in self.scope or each.urn in self._durable or self._baselines.get(each.urn)
         )

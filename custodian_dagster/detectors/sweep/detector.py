@@ -17,11 +17,13 @@ from custodian_dagster.detectors.sweep.measure.ledger import ledger_records, rea
 from custodian_dagster.detectors.sweep.measure.lost_consumers import LostConsumers, lost_consumers
 from custodian_dagster.detectors.sweep.measure.notices import watch_notices
 from custodian_dagster.detectors.sweep.model.deadness import Deadness, DeadnessScores, Verdict
+from custodian_dagster.detectors.sweep.model.evidence import WarehouseFacts
 from custodian_dagster.detectors.sweep.model.gain import gain_of, total
 from custodian_dagster.detectors.sweep.model.labels import DEADNESS_SCORE, DEPRECATION_CANDIDATE, OWNS, REASON
 from custodian_dagster.detectors.sweep.model.ledger import Ledger, Staging
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
 from custodian_dagster.detectors.sweep.rules.deadness import WAREHOUSE_UNREAD, History, judge_deadness
+from custodian_dagster.detectors.sweep.rules.families import all_families, with_kin
 from custodian_dagster.detectors.sweep.rules.lessons import learn
 from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_DELETED
 from custodian_dagster.model.estate import Estate
@@ -42,7 +44,12 @@ def _judged(
     estate: Estate, run: Run, urns: frozenset[str], ledger: Ledger
 ) -> tuple[list[Deadness], History, LostConsumers]:
     policy = run.settings.sweep
-    consumers = Consumers(estate, run.as_of - policy.read_window)
+    # A partition's parent is known only once its warehouse has been asked.
+    is_few = estate.coverage.merged and len(urns) < len(estate.datasets) and not run.settings.warehouses
+    tables = (
+        with_kin(set(map(estate.lineage.primary, urns)), all_families(estate, WarehouseFacts())) if is_few else None
+    )
+    consumers = Consumers(estate, run.as_of - policy.read_window, None if tables is None else sorted(tables))
     lost = lost_consumers(estate, run, consumers)
     history = replace(gather_evidence(estate, run, urns, consumers, ledger), lost_consumers=lost.since)
     rows = [row for row in judge_deadness(estate, history, policy, run.as_of, consumers) if row.urn in urns]
@@ -57,7 +64,14 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     scope, decisions = run.in_scope(estate), Decisions(run.records)
     # The records may be newer than the census.
     estate = read_again(estate, run, decisions.at_odds_with(estate))
-    rows, history, lost = _judged(estate, run, scope, ledger)
+    if run.is_incremental(estate):
+        # Any staged table may be held by a tag, a container or a cycle that is no neighbour of its own.
+        rows, history, lost = _judged(
+            estate, run, scope | (run.widened.in_scope(estate) & ledger.staged.keys()), ledger
+        )
+        rows = [_unless_new(row, ledger) for row in rows if row.urn in scope or row.verdict is not Verdict.CANDIDATE]
+    else:
+        rows, history, lost = _judged(estate, run, scope, ledger)
     retirements = watch_notices(estate, run, decisions.approvals(estate, scope), history)
     complete = estate.coverage.complete
     # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
@@ -67,6 +81,8 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     deleted = [urn for urn in ledger.staged if complete and not estate.lineage.is_live(urn)]
     judged.update(deleted)
     candidates = [row for row in decided if row.verdict is Verdict.CANDIDATE]
+    # In a merged census, a change that was missed could hide a consumer.
+    candidates = [row for row in candidates if row.urn in ledger.staged or not estate.coverage.merged]
     staged, waiting, staged_on = _stage(candidates, ledger, run)
     tables = [row for row in rows if row.urn == row.table]
     remembered = {row.urn: history.activity.get(row.urn) for row in decided if row.verdict is not Verdict.IN_USE}
@@ -109,6 +125,14 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     gain = gain._replace(is_planned=not run.write and updated.staged.keys() != ledger.staged.keys())
     scores = DeadnessScores(tuple(rows), judgement, dict(spared.most_common()), retirements, lessons, gain, uncovered)
     return Detected(scores, lost.keep | departed.keep | to_keep(replace(history, activity=lasting)))
+
+
+def _unless_new(row: Deadness, ledger: Ledger) -> Deadness:
+    """An incremental run reads no window of usage, so it cannot call a table unused for the first time."""
+    if row.verdict is not Verdict.CANDIDATE or row.urn in ledger.staged:
+        return row
+    evidence = ("Nothing seems to consume it. Only a whole census proposes a table.",)
+    return replace(row, verdict=Verdict.UNKNOWN, reasons=("merged_census",), evidence=evidence, frees=())
 
 
 def _stage(

@@ -53,6 +53,10 @@ class Baselines:
     def urns(self) -> set[str]:
         return {urn for number in range(_FILES) for urn in self._read(_file_key(number))}
 
+    def broken(self) -> list[str]:
+        files = (self._read(_file_key(number)) for number in range(_FILES))
+        return [urn for file in files for urn, baseline in file.items() if baseline.was_broken]
+
     def to_keep(
         self, baselines: dict[str, Baseline], dropped: Set[str] = frozenset(), *, replace: bool
     ) -> dict[str, object]:

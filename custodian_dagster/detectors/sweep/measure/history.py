@@ -34,12 +34,14 @@ def gather_evidence(estate: Estate, run: Run, urns: Collection[str], consumers: 
         # A run with no warehouse never loads sqlglot or a driver.
         from custodian_dagster.detectors.sweep.measure.warehouses import ask_warehouses
 
-        warehouse = ask_warehouses(estate, run, urns, consumers.consumed, project)
+        leaves = {table for tables, is_consumed in consumers.groups if not is_consumed for table in tables}
+        warehouse = ask_warehouses(estate, run, urns, set(estate.primaries) - leaves, project)
     judged = with_kin(set(map(estate.lineage.primary, urns)), all_families(estate, warehouse))
     unconsumed = {
         member
         for tables, is_consumed in consumers.groups
-        if not is_consumed and not judged.isdisjoint(tables)
+        # A window costs a request for each table, and a read that would unstage one is in its latest row.
+        if not is_consumed and not judged.isdisjoint(tables) and not run.is_incremental(estate)
         for table in tables
         for member in estate.lineage.siblings(table)
     }

@@ -41,14 +41,15 @@ def lost_consumers(estate: Estate, run: Run, consumers: Consumers) -> LostConsum
     consumed = consumers.consumed
     known = dict(recorded.since)
     known.update((urn, max(at, known.get(urn, at))) for urn, at in local.since.items())
-    if estate.coverage.complete:
+    is_whole = estate.coverage.complete and not estate.coverage.merged
+    if is_whole:
         known.update(dict.fromkeys(filter(estate.lineage.is_live, before - consumed), time))
     since = {
         estate.lineage.primary(urn): min(at, time)
         for urn, at in sorted(known.items())
         if estate.lineage.primary(urn) not in consumed and time - at < run.settings.sweep.lost_consumer_for
     }
-    remembered = consumed if estate.coverage.complete else consumed | before
+    remembered = consumed if is_whole else consumed | before
     keep: dict[str, object] = {_LOST_KEY: _Lost(since, time)}
     keep |= {} if remembered == before else {_CONSUMED_KEY: sorted(remembered)}
     data = {"since": dict(islice(since.items(), _MOST_ON_RECORD))} if since else None

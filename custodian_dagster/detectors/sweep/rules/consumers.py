@@ -19,7 +19,7 @@ class Consumers:
     def __init__(self, estate: Estate, runs_since: datetime, tables: Iterable[str] | None = None) -> None:
         """With `tables`, `groups` has only those and what lies downstream of them."""
         self._estate = estate
-        self._tables = tables
+        self.only = tables
         self._lineage = estate.lineage
         self._runs_since = runs_since
         self._old_runs = {run.urn for run in estate.live("dataProcessInstance") if not self._is_current(run)}
@@ -49,9 +49,7 @@ class Consumers:
         def tables_reading(urn: str) -> list[str]:
             return [reader for reader in self.of(urn) if entities[reader].type == "dataset"]
 
-        for cycle in strongly_connected(
-            self._estate.primaries if self._tables is None else self._tables, tables_reading
-        ):
+        for cycle in strongly_connected(self._estate.primaries if self.only is None else self.only, tables_reading):
             if len(cycle) == 1:
                 groups.append((cycle, bool(self._by_table[cycle[0]])))
             elif set(cycle).issuperset(reader for table in cycle for reader in self.of(table)):
