@@ -1,15 +1,17 @@
 """Filling the embedded catalogue from files, and writing it back out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.catalog.exports import BrokenExport, changes_of, read_records
-from custodian_dagster.catalog.mutations import Change, Creation, Deletion
+from custodian_dagster.catalog.mutations import Change, Creation, Deferred, Deletion
 from custodian_dagster.catalog.protocol import Json, WriteRefused
 from custodian_dagster.catalog.registry import lookalike_aspect
+from custodian_dagster.dbt.fuller import keeping_the_fuller
 from custodian_dagster.dbt.target import MANIFEST, is_manifest, read_dbt_target
 from custodian_dagster.model.urns import entity_type
 
@@ -71,29 +73,31 @@ class _Reader:
         self.aspect_names: set[str] = set()
         self.notes: list[str] = []
 
-    def changes(self, files: list[Path]) -> Iterator[Change]:
+    def changes(self, files: list[Path]) -> Iterator[Change | Deferred]:
         for file in files:
             if self._on_file:
                 self._on_file(file)
-            for changes in self._records(file):
-                self.records += 1
-                for change in changes:
-                    self._count(change)
-                    yield change
+            self.position = str(file)
+            yield from [self._project(file)] if is_manifest(file) else self._export(file)
 
-    def _records(self, file: Path) -> Iterator[Sequence[Change]]:
-        name = self.position = str(file)
-        if is_manifest(file):
-            target = read_dbt_target(file)
-            self.notes += target.notes
-            yield from ([write] for write in target.writes)
-            return
+    def _project(self, manifest: Path) -> Deferred:
+        target = read_dbt_target(manifest)
+        self.notes += target.notes
+        self.records += len(target.writes)
+        for write in target.writes:
+            self._count(write)
+        return Deferred(partial(keeping_the_fuller, target.writes))
+
+    def _export(self, file: Path) -> Iterator[Change]:
         number = 0
         for number, record in enumerate(read_records(file), 1):
-            self.position = f"{name}, record {number:,}"
-            yield changes_of(record, self.position)
+            self.position = f"{file}, record {number:,}"
+            self.records += 1
+            for change in changes_of(record, self.position):
+                self._count(change)
+                yield change
         if not number:
-            self.notes.append(f"{name} holds no records.")
+            self.notes.append(f"{file} holds no records.")
 
     def _count(self, change: Change) -> None:
         if not isinstance(change, Deletion):

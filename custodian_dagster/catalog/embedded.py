@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import json
 
 from custodian_dagster.catalog.database import Database
-from custodian_dagster.catalog.mutations import CUSTODIAN_ACTOR, SYSTEM_ACTOR, Change, Mutations
+from custodian_dagster.catalog.mutations import CUSTODIAN_ACTOR, SYSTEM_ACTOR, Change, Deferred, Mutations
 from custodian_dagster.catalog.protocol import (
     CatalogInfo,
     ChangeEvent,
@@ -133,7 +133,7 @@ class EmbeddedCatalog:
                 mutations.write(write)
             mutations.trim_change_log(self._change_log_size)
 
-    def load(self, writes: Iterable[Change], *, actor: str = SYSTEM_ACTOR) -> None:
+    def load(self, writes: Iterable[Change | Deferred], *, actor: str = SYSTEM_ACTOR) -> None:
         """Stores the changes in order and unvalidated, as ingestion's. If the iterable raises, nothing is stored."""
         with self._database.transaction(writing=True) as connection:
             mutations = Mutations(connection, actor)

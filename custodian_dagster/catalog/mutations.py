@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,17 @@ class Creation:
     """A write that is skipped if its entity existed before the load."""
 
     write: Write
+
+
+Lookup = Callable[[str, str], Json | None]
+"""An aspect of an urn, as the load has left it so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Writes that depend on what is stored when their turn comes."""
+
+    writes: Callable[[Lookup], Iterable[Write]]
 
 
 Change = Write | Deletion | Creation
@@ -69,8 +81,12 @@ class Mutations:
         except (BadPatch, Malformed, UnicodeEncodeError) as error:
             raise WriteRefused(f"The catalogue refused {aspect} of {urn}: {error}.") from error
 
-    def load(self, change: Change) -> None:
+    def load(self, change: Change | Deferred) -> None:
         """Stores a change as it is. One whose condition does not hold is skipped, as in ingestion."""
+        if isinstance(change, Deferred):
+            for write in change.writes(lambda urn, aspect: self._current(urn, aspect)[1]):
+                self.load(write)
+            return
         if isinstance(change, Deletion):
             self._delete(change.urn, change.aspect)
             return

@@ -12,6 +12,8 @@ from custodian_dagster.model.errors import SettingsError
 
 PROPERTY = "dbt_freshness"
 """The custom property of the source's dataset that holds `declared_freshness` as JSON."""
+PROMISED_BY = "dbt_freshness_of"
+"""The one that holds the id of that source, where the dataset is another node's."""
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 

@@ -20,24 +20,30 @@ _RUN = "dataProcessInstanceProperties"
 
 
 def with_results(writes: Sequence[Write], results: Json, manifest: Json) -> Iterator[Write]:
-    """Each model or test that did not succeed gets its whole report, on a run of its own if the source made none."""
+    """What failed, or has no run from the source, gets its whole report: on a run of its own if need be."""
+    has_run = {_name_of_run(write) for write in writes}
     reports = {
         each.key: replace(each, error=each.error and quotable(each.error))
         for each in reports_of(results, manifest)
-        if each.state is RunState.FAILED or (each.state is RunState.SKIPPED and each.kind is RunKind.MODEL)
+        if each.state is RunState.FAILED or (each.kind is RunKind.MODEL and each.key not in has_run)
         or each.kind is RunKind.JOB
         or each.key.startswith("unit_test.")
     }  # fmt: skip
     for write in writes:
-        custom = write.value.get("customProperties", {}) if write.aspect == _RUN and not write.patch else {}
-        if report := reports.pop(custom.get("dbt_name", ""), None):
-            yield replace(write, value={**write.value, "customProperties": custom | _property(report)})
+        if report := reports.pop(_name_of_run(write), None):
+            custom = write.value["customProperties"] | _property(report)
+            yield replace(write, value={**write.value, "customProperties": custom})
         else:
             yield write
     for report in reports.values():
         created = {"time": to_millis(report.at), "actor": "urn:li:corpuser:datahub"}
         value = {"name": f"{report.run_id}_{report.key}", "created": created, "customProperties": _property(report)}
         yield Write(f"urn:li:dataProcessInstance:{digest(report.run_id, report.key)}", _RUN, value)
+
+
+def _name_of_run(write: Write) -> str:
+    is_run = write.aspect == _RUN and not write.patch
+    return str(write.value.get("customProperties", {}).get("dbt_name", "")) if is_run else ""
 
 
 def _property(report: RunReport) -> dict[str, str]:

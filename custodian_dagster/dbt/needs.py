@@ -17,7 +17,8 @@ _BY_TYPE = {
     "snapshot": "It is a dbt snapshot, whose history cannot be built again.",
     "semantic_model": "It is a semantic model of dbt, which its metrics are made from.",
 }
-_BEYOND_LINEAGE = ("semantic_models", "functions")
+_BEYOND_LINEAGE = ("semantic_models", "functions", "metrics", "saved_queries", "nodes")
+_IN_LINEAGE_OR_NO_NEED = ("model.", "seed.", "snapshot.", "test.")
 
 
 class GroupOwner(NamedTuple):
@@ -71,8 +72,9 @@ def with_needs(writes: Iterable[Write], manifest: Json) -> Iterator[Write]:
     needs = defaultdict(list, {key: needs_of_node(key, node) for key, node in manifest["nodes"].items()})
     for section in _BEYOND_LINEAGE:
         for key, node in (manifest.get(section) or {}).items():
-            for parent in (node.get("depends_on") or {}).get("nodes") or ():
-                needs[parent].append(f"dbt refers to it in {key}.")
+            if not key.startswith(_IN_LINEAGE_OR_NO_NEED):
+                for parent in (node.get("depends_on") or {}).get("nodes") or ():
+                    needs[parent].append(f"dbt refers to it in {key}.")
     owners, owned, about = group_owners(manifest), {}, manifest["metadata"]
     stamp = f"{about.get('project_name') or about.get('project_id')} {about.get('generated_at')}"
     for write in writes:

@@ -8,18 +8,19 @@ from typing import Any
 
 from custodian_dagster.model.damage import Harm
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState, TableName
+from custodian_dagster.model.text import shorten, some_of
 
 Json = Mapping[str, Any]
 
 RUN_RESULTS = "run_results.json"
 SOURCE = "dbt"
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
-# Compiling, previewing and writing docs report each model as a success without building it.
-_IDLE_COMMANDS = ("compile", "generate", "docs", "show", "parse", "list", "ls", "run-operation", "clone")
+# Others, such as `compile` and `docs generate`, report each model as a success without building it.
+_BUILDING_COMMANDS = ("build", "run", "test", "seed", "snapshot", "retry")
 _KINDS = {
     **dict.fromkeys(("model", "seed", "snapshot"), RunKind.MODEL),
     **dict.fromkeys(("test", "unit_test"), RunKind.TEST),
-    "operation": RunKind.JOB,
+    **dict.fromkeys(("operation", "function"), RunKind.JOB),
 }
 _STATES = {
     **dict.fromkeys(("success", "succeeded", "pass", "passed", "warn", "reused", "no op"), RunState.SUCCEEDED),
@@ -48,13 +49,36 @@ def harms_of_test(test_type: str) -> tuple[Harm, ...]:
 
 def ran_anything(results: Json) -> bool:
     arguments = results.get("args") or {}
-    return (arguments.get("which") or arguments.get("command")) not in _IDLE_COMMANDS
+    command = arguments.get("which") or arguments.get("command")
+    return not command or status_word(command) in _BUILDING_COMMANDS
+
+
+def status_word(status: object) -> str:
+    return str(status).strip().casefold().replace("_", " ").replace("-", " ")
+
+
+def state_of(result: Json, results: Json) -> RunState | None:
+    """Of one of the results. None for a status that is not known, which is neither a success nor a failure."""
+    arguments, state = results.get("args") or {}, _STATES.get(word := status_word(result.get("status")))
+    # A test passes on no rows, whatever the table held.
+    is_vacuous = (arguments.get("empty") or arguments.get("sample")) and result["unique_id"].startswith("test.")
+    return RunState.SKIPPED if is_vacuous and state is RunState.SUCCEEDED and word != "warn" else state
+
+
+def unknown_statuses(results: Json, place: object) -> list[str]:
+    """A notice, if any result says what is not known."""
+    unknown = [
+        f"{each['unique_id']} ({shorten(repr(each.get('status')), 40)})"
+        for each in (results["results"] if ran_anything(results) else ())
+        if each["unique_id"].partition(".")[0] in _KINDS and not state_of(each, results)
+    ]
+    left = f"{place} has a status that Custodian does not know for {some_of(unknown, 3)}. It counts as no result."
+    return [left] if unknown else []
 
 
 def dbt_nodes(manifest: Json) -> dict[str, Json]:
-    return {
-        key: node for part in ("nodes", "sources", "unit_tests") for key, node in (manifest.get(part) or {}).items()
-    }
+    parts = ("nodes", "sources", "unit_tests", "functions")
+    return {key: node for part in parts for key, node in (manifest.get(part) or {}).items()}
 
 
 def reports_of(results: Json, manifest: Json) -> list[RunReport]:
@@ -73,6 +97,7 @@ def _time(text: str) -> datetime:
 
 class _Invocation:
     def __init__(self, results: Json, manifest: Json) -> None:
+        self._results = results
         self._nodes = dbt_nodes(manifest)
         self._platform = (manifest.get("metadata") or {}).get("adapter_type") or ""
         self._ended_at = _time(results["metadata"]["generated_at"])
@@ -81,8 +106,8 @@ class _Invocation:
 
     def report(self, result: Json) -> RunReport | None:
         key = result["unique_id"]
-        status = result["status"].casefold().replace("_", " ").replace("-", " ")
-        kind, state = _KINDS.get(key.partition(".")[0]), _STATES.get(status)
+        status = status_word(result.get("status"))
+        kind, state = _KINDS.get(key.partition(".")[0]), state_of(result, self._results)
         if not (kind and state):
             return None
         node = self._nodes.get(key, {})
@@ -97,7 +122,7 @@ class _Invocation:
             SOURCE,
             self._tables([key]) if kind is RunKind.MODEL else (),
             self._id,
-            error=(result.get("message") or None) if is_warning or state is RunState.FAILED else None,
+            error=(str(result.get("message") or "") or None) if is_warning or state is RunState.FAILED else None,
             file=node.get("original_file_path") or "",
             is_warning=is_warning,
         )

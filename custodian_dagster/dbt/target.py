@@ -16,12 +16,14 @@ from custodian_dagster.catalog.mutations import Creation
 from custodian_dagster.catalog.patching import apply_patch
 from custodian_dagster.catalog.protocol import ABSENT, Json, Write
 from custodian_dagster.catalog.registry import silence_client
+from custodian_dagster.dbt.columns import catalogued, with_column_origins
 from custodian_dagster.dbt.declarations import with_declarations
 from custodian_dagster.dbt.freshness import with_freshness
 from custodian_dagster.dbt.loaded_results import with_results
 from custodian_dagster.dbt.needs import with_needs
 from custodian_dagster.dbt.references import platform_of
-from custodian_dagster.dbt.run_results import MALFORMED, RUN_RESULTS, ran_anything
+from custodian_dagster.dbt.respelling import respelled
+from custodian_dagster.dbt.run_results import MALFORMED, RUN_RESULTS, ran_anything, unknown_statuses
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import dataset_key
 
@@ -78,7 +80,12 @@ def read_dbt_target(target: Path) -> DbtTarget:
     adapter = artifacts["manifest"]["metadata"].get("adapter_type")
     if not isinstance(adapter, str) or not adapter:
         raise BrokenExport(manifest_path, "it names no adapter, so its warehouse is unknown", _REGENERATE)
-    records, failures = _ingest(manifest_path, artifacts, platform_of(adapter))
+    try:
+        for_source = respelled(artifacts)
+    except MALFORMED as error:
+        problem = f"it, or a file beside it, is not as dbt writes it ({error!r})"
+        raise BrokenExport(manifest_path, problem, _REGENERATE) from None
+    records, failures = _ingest(manifest_path, for_source, platform_of(adapter))
     writes = []
     for record in records:
         for change in changes_of(record, str(manifest_path)):
@@ -87,8 +94,10 @@ def read_dbt_target(target: Path) -> DbtTarget:
             elif isinstance(change, Write):
                 writes.append(change)
     writes = list(with_needs(with_freshness(writes, artifacts["manifest"]), artifacts["manifest"]))
+    writes = list(with_column_origins(writes, artifacts["manifest"], artifacts.get("catalog", {})))
     if "run_results" in artifacts:
         try:
+            failures += unknown_statuses(artifacts["run_results"], manifest_path.with_name(RUN_RESULTS))
             writes = list(with_results(writes, artifacts["run_results"], artifacts["manifest"]))
         except MALFORMED:
             path = manifest_path.with_name(RUN_RESULTS)
@@ -187,6 +196,11 @@ def _notes(manifest_path: Path, artifacts: dict[str, Json]) -> Iterator[str]:
     if "catalog" not in artifacts:
         yield f"There is no catalog.json beside {manifest_path}, so columns may be missing. {_REGENERATE}"
     models = [node for node in artifacts["manifest"]["nodes"].values() if node.get("resource_type") == "model"]
+    stored = (node for node in models if (node.get("config") or {}).get("materialized") != "ephemeral")
+    listed = catalogued(artifacts.get("catalog", {}))
+    if "catalog" in artifacts and (unlisted := sum(node.get("unique_id") not in listed for node in stored)):
+        lacking = counted(unlisted, "model")
+        yield f"The catalog.json beside {manifest_path} lacks {lacking}, so columns may be missing. {_REGENERATE}"
     if uncompiled := sum(not (node.get("compiled_code") or node.get("compiled_sql")) for node in models):
         lacking = counted(uncompiled, "model")
         yield f"{manifest_path} has no compiled SQL, and so no column lineage, for {lacking}. {_REGENERATE}"

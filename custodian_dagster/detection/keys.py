@@ -73,8 +73,10 @@ class IngestedTests:
             arguments = test.get("nativeParameters") or {}
             if arguments and not (entity.aspects.get("status") or {}).get("removed") and not is_partial(arguments):
                 tests[urn] = test, info.get("customProperties") or {}
-        runs = self._catalog.timeseries(list(tests), "assertionRunEvent", limit=1) if tests else {}
-        return [test for urn, test in tests.items() if not any(map(_failed, runs.get(urn, ())))]
+        runs = self._catalog.get(list(tests), ["assertionRunEvent"]) if tests else {}
+        return [
+            test for urn, test in tests.items() if not (urn in runs and any(map(_failed, runs[urn].aspects.values())))
+        ]
 
 
 def _dataset(test: Json) -> str:

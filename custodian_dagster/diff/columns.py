@@ -40,12 +40,14 @@ class ColumnChanges:
             for target in (targets.base, targets.head)
         )
         # One side's catalog.json and the other's documentation spell the same types differently.
-        self._types_compare = targets.base.has_catalog == targets.head.has_catalog
+        self._unlike = targets.base.catalogued ^ targets.head.catalogued
 
     def rows(self) -> list[ColumnChange]:
         found: dict[ColumnRef, ColumnChange] = {}
         for model, types in self._old_types.items():
-            if not self._revision.is_intact(model) or (self._types_compare and types != self._new_types.get(model)):
+            if not self._revision.is_intact(model) or (
+                model not in self._unlike and types != self._new_types.get(model)
+            ):
                 found |= {ColumnRef(model, row.column): row for row in self._changes(model)}
         consumers = {ref: self._consumers(ref, row.change) for ref, row in found.items()}
         roots = {ref: self._root(ref, found) for ref in found}
@@ -91,13 +93,13 @@ class ColumnChanges:
         if after.is_read(ref.model) and after.project.plan(ref.model).openness is not Openness.OPEN:
             return not after.has(ref) and (ref.column in old_types or self._revision.before.has(ref))
         # The SQL does not list its columns, so only the warehouse can tell.
-        has_catalogs = self._types_compare and self._targets.head.has_catalog and bool(new_types)
+        has_catalogs = ref.model in self._targets.base.catalogued and ref.model in self._targets.head.catalogued
         return has_catalogs and ref.column in old_types and ref.column not in new_types
 
     def _retyped(self, ref: ColumnRef, old: str | None, new: str | None) -> tuple[str, str] | None:
         """A wider type of the same kind breaks no reader."""
         before, after = self._revision.before, self._revision.after
-        if self._types_compare and old and new and old != new:
+        if ref.model not in self._unlike and old and new and old != new:
             platform = after.models[ref.model].dialect
             severity = retype_severity(Field("", old, "", None), Field("", new, "", None), platform)
             return (old, new) if severity not in (None, Severity.INFO) else None

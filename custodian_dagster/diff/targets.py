@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from custodian_dagster.dbt.artifacts import read_artifact
+from custodian_dagster.dbt.columns import catalogued
 from custodian_dagster.metrics import Unknown
 from custodian_dagster.metrics.sources.assets import Source, plain_name
 from custodian_dagster.metrics.sources.manifest import source_of
@@ -22,7 +23,8 @@ _LAST_PART = r'"[^"]+"|`[^`.]+`|\[[^\]]+\]|[\w$]+'
 @dataclass(frozen=True)
 class Target:
     source: Source
-    has_catalog: bool
+    catalogued: set[str]
+    """The models whose columns its `catalog.json` lists."""
     parents: dict[str, set[str]]
     """What each model or snapshot depends on, by the names that `source` gives them."""
     exposures: dict[str, list[str]]
@@ -165,6 +167,13 @@ def _names(manifest: _Node, source: Source) -> dict[str, str]:
     return tables | {asset.names[0]: asset.name for asset in source.assets if asset.names and not asset.host}
 
 
+def _catalogued(path: Path) -> set[str]:
+    try:
+        return set(catalogued(read_artifact(path)))
+    except (SettingsError, AttributeError, TypeError):
+        return set()  # The notes of its source tell of a damaged one.
+
+
 def _target(manifest: _Node, source: Source, path: Path) -> Target:
     names = _names(manifest, source)
 
@@ -178,7 +187,7 @@ def _target(manifest: _Node, source: Source, path: Path) -> Target:
             exposures[parent].append(exposure.get("name") or key.rpartition(".")[2])
     return Target(
         source,
-        path.with_name("catalog.json").exists(),
+        {names[key] for key in _catalogued(path.with_name("catalog.json")) if key in names},
         {name: parents(node) for name, node in nodes.items()},
         exposures,
         {

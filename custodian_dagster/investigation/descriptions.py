@@ -155,8 +155,7 @@ def _plan(run: Run, estate: Estate, rows: Sequence[Description], superseded: Seq
     now = datetime.now(UTC)
     draft = Draft(run.catalog, RecordBook(run.catalog, run.state), Findings((), now), now, detector="explain")
     gone = [Description(urn, estate.label(urn), "") for urn in superseded]
-    in_aspect = _takes_documentation(run.catalog.info())
-    if in_aspect:
+    if _takes_documentation(run.catalog.info()):
         stored = draft.read((row.urn for row in (*rows, *gone)), [DOCUMENTATION])
         for row in (row for row in (*rows, *gone) if row.urn in stored):
             current = entry_value(DOCUMENTATION, aspect_of(stored[row.urn], DOCUMENTATION), SOURCE)
@@ -167,5 +166,6 @@ def _plan(run: Run, estate: Estate, rows: Sequence[Description], superseded: Seq
                 draft.add(
                     row.urn, DOCUMENTATION, Action.REMOVE, "remove the draft description", name=row.name, key=SOURCE
                 )
-    plan_documents(draft, [_page(row, withdrawn=in_aspect or not row.text) for row in (*rows, *gone)])
+    # DataHub stores that aspect for a table, and shows it nowhere.
+    plan_documents(draft, [_page(row, withdrawn=not row.text) for row in (*rows, *gone)])
     return finish(draft)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from custodian_dagster.catalog.assertions import asserted_on, assertion_name
+from custodian_dagster.catalog.assertions import asserted_on, assertion_name, result_of
 from custodian_dagster.catalog.protocol import Json
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.investigation.evidence import RUN, Evidence
@@ -111,7 +111,7 @@ def read_assertions(evidence: Evidence) -> None:
     passing: Counter[str] = Counter()
     for urn, (asset, info) in infos.items():
         event = results[urn].aspects.get("assertionRunEvent", {}) if urn in results else {}
-        result, at = event.get("result", {}), from_millis(event.get("timestampMillis"))
+        result, at = result_of(event), from_millis(event.get("timestampMillis"))
         passing[asset] += result.get("type") == "SUCCESS"
         if result.get("type") != "FAILURE":
             continue

@@ -21,7 +21,8 @@ def project_sql(evidence: Evidence) -> dict[str, str]:
     except SettingsError as error:
         evidence.gaps.append(str(error))
         return {}
-    return {urn: sql for urn, key in ids.items() if (sql := nodes.get(key, {}).get("raw_code"))}
+    models = {urn: nodes.get(key, {}) for urn, key in ids.items()}
+    return {urn: sql for urn, node in models.items() if (sql := node.get("raw_code") or node.get("raw_sql"))}
 
 
 def changed_lines(old: str, new: str) -> tuple[str, ...]:

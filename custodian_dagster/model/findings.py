@@ -114,7 +114,8 @@ class Assertion:
     """Shown as its category, such as Freshness."""
     description: str
     result: Literal["SUCCESS", "FAILURE", "ERROR", "INIT"] | None
-    """None keeps the assertion and records no result."""
+    """ERROR turns the table's badge red: it is for when a person must act. INIT, nothing to judge yet, records no
+    result and takes back an ERROR. None leaves the last result as it is."""
     details: Mapping[str, str] = field(default_factory=dict)
     logic: str | None = None
 

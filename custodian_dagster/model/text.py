@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # An underscore inside a word starts no emphasis, so table names stay readable in the source.
 _MARKDOWN_ACTIVE = re.compile(r"[\\`*\[\]<>|~!&#$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)|(?<=www)\.")
+_INERT_INLINE = re.compile(r"(\\\\)|(?<!^)\\([!#$|>]|&(?![\w\\#]+;))")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
@@ -32,6 +33,11 @@ def markdown_text(text: object) -> str:
     """One line of Markdown that shows exactly this text, in a paragraph or a table cell."""
     escaped = _MARKDOWN_ACTIVE.sub(lambda match: "\\" + match.group(), one_line(str(text)))
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)
+
+
+def markdown_inline(text: str) -> str:
+    """The same for a whole paragraph that may also be shown as it is, and so with the fewest escapes."""
+    return _INERT_INLINE.sub(lambda match: match[1] or match[2], markdown_text(text))
 
 
 def markdown_code(text: str, language: str = "") -> str:

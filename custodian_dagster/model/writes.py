@@ -35,6 +35,7 @@ class Change:
     summary: str
     """For people: what happens to the entity."""
     key: str = ""
+    """The entry that is added or removed. For a whole aspect, a field that it must no longer have."""
     value: Any = None
     if_version: str | None = None
     stage: Stage = Stage.FINDINGS

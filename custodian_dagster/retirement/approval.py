@@ -11,7 +11,7 @@ from custodian_dagster.model.deprecations import approval_time, sealed
 from custodian_dagster.model.entity import Deprecation
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.retirement import Choice, Decision, user_name
-from custodian_dagster.model.text import markdown_text
+from custodian_dagster.model.text import markdown_inline
 from custodian_dagster.model.times import day, to_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.deprecations import ASPECT, in_force, read_deprecations
@@ -150,7 +150,7 @@ def _plan_table(review: Review, draft: Draft, row: Deadness, terms: Decision, st
 
 def _deprecation(urn: str, row: Deadness, terms: Decision) -> Json:
     reason = [f"{terms.by} says: {terms.why.rstrip('.')}."] if terms.why else []
-    note = markdown_text(" ".join([f"Retired as unused, with a score of {row.score:.2f}.", *row.evidence, *reason]))
+    note = markdown_inline(" ".join([f"Retired as unused, with a score of {row.score:.2f}.", *row.evidence, *reason]))
     deprecation = sealed(urn, Deprecation(terms.actor, note, terms.until, terms.replacement), terms.at)
     return {
         "deprecated": True,

@@ -19,6 +19,7 @@ from custodian_dagster.model.writes import Action, Stage
 from custodian_dagster.retirement.review import Decided, deciding, has_failed
 from custodian_dagster.writeback import impacts, incidents
 from custodian_dagster.writeback.apply import preview
+from custodian_dagster.writeback.assertions import assertion_target, withdraw_assertion
 from custodian_dagster.writeback.draft import Draft, aspect_of, version_of
 from custodian_dagster.writeback.entries import DOCUMENTATION, PROPERTIES, TAGS, TERMS, entry_keys
 from custodian_dagster.writeback.marks import own_labels
@@ -56,8 +57,7 @@ def _plan(run: Run) -> tuple[Draft, str]:
     gaps = _plan_labels(draft, run)
     _plan_incidents(draft)
     for urn, entity in _own(draft, "assertion", ["assertionInfo"]).items():
-        target = aspect_of(entity, "assertionInfo").get("customAssertion", {}).get("entity", urn)
-        draft.set_removed(entity, True, name=f"assertion on {_name(target)}")
+        withdraw_assertion(draft, entity, _name(assertion_target(entity) or urn))
     if draft.records.in_catalog:
         for urn, entity in _own(draft, "document", ["documentInfo"], *_WITHDRAWN_FAMILIES).items():
             draft.set_removed(entity, True, name=aspect_of(entity, "documentInfo").get("title", urn))

@@ -10,6 +10,7 @@ from itertools import groupby
 from custodian_dagster.catalog.protocol import Catalog, CatalogError, CatalogUnreachable, Write
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.model.findings import Findings, Record
+from custodian_dagster.model.labels import SOURCE
 from custodian_dagster.model.text import counted
 from custodian_dagster.model.urns import entity_type
 from custodian_dagster.model.writes import Action, Change, Outcome, Plan, Receipt, Receipts, Stage
@@ -20,12 +21,14 @@ from custodian_dagster.storage.results import save_result
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.attached_labels import remember_attached
 from custodian_dagster.writeback.entries import patch_write
+from custodian_dagster.writeback.marks import PLATFORM_INFO
 from custodian_dagster.writeback.plan import GENERATION_KEY, plan_writes
 from custodian_dagster.writeback.readback import UNREAD, Reading, read_back
 from custodian_dagster.writeback.watermarks import advance
 
 INDEX_WAIT_SECONDS = 15.0
 _NOT_SENT = "not sent, since it needs a write that failed:"
+_NAME_IS_TAKEN = "collides with"
 _BATCH = 1000
 # Enough to find a few refused writes among thousands, and few enough not to hammer a server that refuses all.
 _MAX_SPLITS = 60
@@ -67,7 +70,7 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
         late = (each for each in plan.local_records if each.needs and failed.isdisjoint(each.needs))
         book.keep_locally(Record(each.kind, each.key, each.data) for each in late)
         remember_attached(state, _known_absent(plan.rows, readings))
-    rows, put_off = [], 0
+    rows, put_off, unnamed = [], 0, []
     for change, (outcome, problem) in zip(plan.rows, readings, strict=True):
         # Bookkeeping for a write that failed is no second failure.
         if change.stage is Stage.BOOKKEEPING and problem.startswith(_NOT_SENT):
@@ -76,9 +79,12 @@ def apply_plan(plan: Plan, catalog: Catalog, state: StateStore, settings: Settin
         # The readback decides: a write that was retried can be refused because its first try landed.
         if outcome is not Outcome.VERIFIED and (error := sender.errors.get((change.urn, change.aspect))):
             outcome, problem = Outcome.FAILED, error
+        if change.aspect == PLATFORM_INFO and outcome is Outcome.FAILED:
+            unnamed.append(f"DataHub shows Custodian by its id, which does no harm. {problem}")
+            continue
         rows.append(_receipt(change, outcome, problem))
     waiting = [f"The next run makes up for {counted(put_off, 'bookkeeping write')} that a failed write held back."]
-    notices = (*plan.notices, *(waiting if put_off else ()))
+    notices = (*plan.notices, *unnamed, *(waiting if put_off else ()))
     receipts = Receipts(tuple(rows), written=True, incidents=plan.incidents, notices=notices)
     if rows:
         # A day's partition is overwritten by each run, so the trail of writes is kept beside it.
@@ -115,7 +121,7 @@ def _send_in_order(changes: Sequence[Change], sender: "_Sender", catalog: Catalo
             if missing := next((urn for urn in changes[index].needs if urn in failed), None):
                 readings[index] = (Outcome.FAILED, f"{_NOT_SENT} {failed[missing]}")
         sender.send_stage(_writes([changes[index] for index in stage if index not in readings], now))
-    read(range(len(changes)), 0 if sender.errors else INDEX_WAIT_SECONDS)
+    read(range(len(changes)), 0 if sender.errors.keys() - {(SOURCE, PLATFORM_INFO)} else INDEX_WAIT_SECONDS)
     return [readings[index] for index in range(len(changes))]
 
 
@@ -131,6 +137,13 @@ def _writes(changes: Sequence[Change], now: datetime) -> list[Write]:
         else:
             writes.append(Write(change.urn, change.aspect, change.value, if_version=change.if_version))
     return writes + [patch_write(group, now) for group in patches.values()]
+
+
+def _versioned(write: Write) -> Write:
+    """The index keeps the field of a hard-deleted property, and gives one with a version a new field."""
+    if write.aspect != "propertyDefinition" or "version" in write.value:
+        return write
+    return replace(write, value={**write.value, "version": f"{datetime.now(UTC):%Y%m%d%H%M%S}"})
 
 
 class _Sender:
@@ -160,6 +173,9 @@ class _Sender:
             problem = self._outage = str(error)
         except CatalogError as error:
             problem = str(error)
+            if _NAME_IS_TAKEN in problem and (versioned := list(map(_versioned, writes))) != writes:
+                self._send(versioned)
+                return
             # Server errors too: DataHub answers 500 to a patch whose result is invalid.
             if len(writes) > 1 and self._splits < _MAX_SPLITS:
                 self._splits += 1

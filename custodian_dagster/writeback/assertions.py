@@ -8,6 +8,7 @@ from custodian_dagster.model.writes import Action, Stage
 from custodian_dagster.writeback.draft import Draft, aspect_of, is_deleted, is_removed
 
 _INFO, _PLATFORM, _RESULT = "assertionInfo", "dataPlatformInstance", "assertionRunEvent"
+_CUSTOM = "customAssertion"
 
 
 def plan_assertions(draft: Draft, judgement: Judgement, existing: list[str]) -> None:
@@ -22,18 +23,32 @@ def plan_assertions(draft: Draft, judgement: Judgement, existing: list[str]) -> 
     stored = draft.read(ours, [_INFO, _PLATFORM, _RESULT, "status"])
     last = _last_results(draft, judgement, {urn: stored.get(urn) for urn in wanted})
     for urn, assertion in wanted.items():
+        # The badge counts any last result but SUCCESS as failing, so one that no longer holds must go.
+        if assertion.result == "INIT" and last[urn].get("result", {}).get("type") in ("INIT", "ERROR"):
+            withdraw_assertion(draft, stored[urn], draft.findings.name(assertion.entity))
+            continue
         _plan_one(draft, urn, assertion, stored.get(urn))
         _plan_result(draft, judgement, urn, assertion, last[urn], aspect_of(stored.get(urn), _RESULT))
-    others = {
-        urn: aspect_of(entity, _INFO).get("customAssertion", {}).get("entity", "")
-        for urn, entity in stored.items()
-        if urn not in wanted and not is_removed(entity)
-    }
+    others = {urn: assertion_target(entity) for urn, entity in stored.items() if urn not in wanted}
     tables = draft.read(filter(None, others.values()), ["status"])
     for urn, target in others.items():
-        is_gone = is_deleted(tables.get(target))
-        if draft.findings.may_be_deleted(target, judgement) if is_gone else judgement.closing(target):
-            draft.set_removed(stored[urn], True, name=f"assertion on {draft.findings.name(target or urn)}")
+        is_begun, is_gone = is_removed(stored[urn]) or not target, is_deleted(tables.get(target))
+        if is_begun or (draft.findings.may_be_deleted(target, judgement) if is_gone else judgement.closing(target)):
+            withdraw_assertion(draft, stored[urn], draft.findings.name(target or urn))
+
+
+def assertion_target(assertion: StoredEntity) -> str:
+    """Empty once it is withdrawn."""
+    return str(aspect_of(assertion, _INFO).get(_CUSTOM, {}).get("entity", ""))
+
+
+def withdraw_assertion(draft: Draft, assertion: StoredEntity, name: str) -> None:
+    """A table's badge follows the edge from `customAssertion`, which a soft delete leaves in place."""
+    info, name = aspect_of(assertion, _INFO), f"assertion on {name}"
+    draft.set_removed(assertion, True, name=name)
+    if _CUSTOM in info:
+        value = {field: part for field, part in info.items() if field != _CUSTOM}
+        draft.add(assertion.urn, _INFO, Action.PUT, "take off the table's health", name=name, value=value, key=_CUSTOM)
 
 
 def _last_results(draft: Draft, judgement: Judgement, stored: dict[str, StoredEntity | None]) -> dict[str, Json]:
@@ -54,9 +69,9 @@ def _plan_one(draft: Draft, urn: str, assertion: Assertion, entity: StoredEntity
     logic = {"logic": assertion.logic} if assertion.logic else {}
     custom = {"type": assertion.kind, "entity": assertion.entity, **logic}
     current = aspect_of(entity, _INFO)
-    found = current.get("customAssertion", {})
+    found = current.get(_CUSTOM, {})
     if current.get("description") != assertion.description or any(found.get(key) != custom[key] for key in custom):
-        info = {"type": "CUSTOM", "description": assertion.description, "customAssertion": custom}
+        info = {"type": "CUSTOM", "description": assertion.description, _CUSTOM: custom}
         value = {"source": {"type": "EXTERNAL"}, **current, **info}
         draft.put(urn, _INFO, value, "update" if current else "create", name=name, stage=Stage.DECISIONS)
     if not aspect_of(entity, _PLATFORM):
@@ -65,7 +80,7 @@ def _plan_one(draft: Draft, urn: str, assertion: Assertion, entity: StoredEntity
 
 
 def _plan_result(draft: Draft, judgement: Judgement, urn: str, assertion: Assertion, last: Json, newest: Json) -> None:
-    if not assertion.result:
+    if assertion.result in (None, "INIT"):
         return
     name = _name(draft, assertion)
     event = {

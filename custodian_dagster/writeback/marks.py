@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from custodian_dagster.catalog.protocol import Json, StoredEntity
+from custodian_dagster.catalog.protocol import Forbidden, Json, StoredEntity
 from custodian_dagster.model.findings import Mark
-from custodian_dagster.model.labels import IMPACT, Owned, PropertyText, TagText, own_prefix
+from custodian_dagster.model.labels import IMPACT, SOURCE, Owned, PropertyText, TagText, own_prefix
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.model.urns import entity_type, short_name
 from custodian_dagster.model.writes import Action, Change, Stage
@@ -23,6 +24,8 @@ from custodian_dagster.writeback.entries import (
 
 # Longer values are refused, or on older servers stored and never indexed.
 _MAX_VALUE_BYTES = 32_000
+_SETTINGS = "structuredPropertySettings"
+PLATFORM_INFO = "dataPlatformInfo"
 
 
 def plan_marks(draft: Draft, marks: Sequence[Mark], owned: Owned) -> None:
@@ -145,7 +148,7 @@ def plan_definitions(draft: Draft, marks: Sequence[Mark]) -> None:
     draft.detector = ""
     for kind, aspect in (("tag", "tagProperties"), ("structuredProperty", "propertyDefinition")):
         urns = [urn for urn in sorted(needed) if entity_type(urn) == kind]
-        stored = draft.read(urns, [aspect, "status"])
+        stored = draft.read(urns, [aspect, "status", *[_SETTINGS] * (kind == "structuredProperty")])
         for urn in urns:
             if not aspect_of(stored.get(urn), aspect):
                 summary = f"define the {'tag' if kind == 'tag' else 'property'}"
@@ -153,6 +156,19 @@ def plan_definitions(draft: Draft, marks: Sequence[Mark]) -> None:
                     urn, aspect, _definition(urn, needed[urn]), summary, name=short_name(urn), stage=Stage.DEFINITIONS
                 )
             draft.set_removed(stored.get(urn), False, name=short_name(urn), stage=Stage.DEFINITIONS)
+            if kind == "structuredProperty" and not aspect_of(stored.get(urn), _SETTINGS):
+                shown = {"showInAssetSummary": True, "hideInAssetSummaryWhenEmpty": True}
+                draft.put(urn, _SETTINGS, shown, "show in assets' summaries", name=short_name(urn))
+    if any(change.action in (Action.ADD, Action.APPEND) for change in draft.changes):
+        _plan_platform(draft)
+
+
+def _plan_platform(draft: Draft) -> None:
+    """The name beside our tags and assertions. Tried only along with those, as the account may not be allowed to."""
+    with suppress(Forbidden):
+        if not aspect_of(draft.read([SOURCE], [PLATFORM_INFO]).get(SOURCE), PLATFORM_INFO):
+            info = {"name": "custodian", "displayName": "Custodian", "type": "OTHERS", "datasetNameDelimiter": "."}
+            draft.put(SOURCE, PLATFORM_INFO, info, "name the platform", name="Custodian", stage=Stage.DEFINITIONS)
 
 
 def _definition(urn: str, text: TagText | PropertyText) -> Json:

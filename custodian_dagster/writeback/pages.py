@@ -16,7 +16,8 @@ from custodian_dagster.writeback.entries import audit_stamp
 from custodian_dagster.writeback.notes import with_notes
 
 _INFO, _SETTINGS = "documentInfo", "documentSettings"
-_MAX_TEXT = 200_000
+# The index refuses a longer text, and with it the whole update, although the write succeeds.
+_MAX_TEXT_BYTES = 32_000
 _MAX_ASSETS = 500
 _RELATABLE = {*ASSET_TYPES, "glossaryTerm", "tag", "domain"}
 _RECORD_TEXT = "Custodian keeps state in this document's properties. Deleting it makes Custodian forget that state."
@@ -28,7 +29,7 @@ def plan_documents(draft: Draft, documents: Sequence[Document]) -> None:
         draft.notices.append(_NO_DOCUMENTS)
         return
     try:
-        stored = draft.read((document.urn for document in documents), [_INFO, "status"], stamps=True)
+        stored = draft.read((document.urn for document in documents), [_INFO, _SETTINGS, "status"], stamps=True)
     except Forbidden as refusal:
         if len(documents) == 1:
             draft.notices.append(f"The document {documents[0].title!r} is left as it is. {refusal}")
@@ -41,6 +42,10 @@ def plan_documents(draft: Draft, documents: Sequence[Document]) -> None:
         draft.set_removed(entity, document.withdrawn, name=document.title)
         if not document.withdrawn:
             _plan_page(draft, document, entity, {}, "document", Stage.FINDINGS)
+            if not aspect_of(entity, _SETTINGS):
+                # Before v1.6, a document is listed only if it says so.
+                listed = {"showInGlobalContext": True}
+                draft.put(document.urn, _SETTINGS, listed, "list among the documents", name=document.title)
 
 
 def plan_records(draft: Draft, records: Sequence[Record], stage: Stage = Stage.DECISIONS) -> None:
@@ -84,7 +89,7 @@ def _plan_page(
     assets = [urn for urn in dict.fromkeys(page.assets) if entity_type(urn) in _RELATABLE][:_MAX_ASSETS]
     wanted = {
         "title": shorten(one_line(page.title), 250),
-        "contents": {"text": with_notes(shorten(page.markdown, _MAX_TEXT), current.get("contents", {}).get("text"))},
+        "contents": {"text": with_notes(page.markdown, current.get("contents", {}).get("text"), _MAX_TEXT_BYTES)},
         "relatedAssets": [{"asset": urn} for urn in assets],
         "customProperties": {**current.get("customProperties", {}), **properties},
     }
@@ -109,7 +114,7 @@ def plan_terms(draft: Draft, terms: Sequence[Term]) -> None:
             continue
         draft.created.add(term.urn)
         current = aspect_of(entity, aspect)
-        definition = with_notes(shorten(term.markdown, _MAX_TEXT), current.get("definition"))
+        definition = with_notes(term.markdown, current.get("definition"), _MAX_TEXT_BYTES)
         value = {"name": term.name, "termSource": "INTERNAL", **current, "definition": definition}
         if value != current:
             summary, version = f"{'update' if current else 'create'} the glossary term", version_of(entity, aspect)

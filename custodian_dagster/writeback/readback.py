@@ -77,6 +77,8 @@ def _compare(change: Change, aspect: Json) -> Reading:
             wanted, seen = ("absent", "present") if found else ("present", "absent")
             return Outcome.FAILED, f"{short_name(change.key)}: wanted it {wanted}, found it {seen}"
         difference = None if found == change.value else (short_name(change.key), change.value, found)
+    elif change.key in aspect:
+        difference = (change.key, None, aspect[change.key])
     else:
         difference = _first_difference(change.value, aspect or None, "")
     if difference is None:

@@ -12,6 +12,7 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import load_result
 from tests.support.aspects import table, urn, used_pair
+from tests.support.gms import serve_frontend
 
 T = urn("shop.t")
 SWEEP = ("sweep", "--as-of", "2026-03-10T12:00Z")
@@ -28,6 +29,15 @@ def assert_one_message(printed, status, *words):
     assert [word for word in words if word not in printed.stderr] == []
 
 
+@pytest.fixture
+def through_the_frontend(any_site, monkeypatch):
+    with serve_frontend(any_site.gms) as web:
+        if any_site.gms:
+            monkeypatch.setenv("DATAHUB_GMS_URL", f"{web}/api/gms")
+        yield
+
+
+@pytest.mark.usefixtures("through_the_frontend")
 def test_a_dry_run_then_a_write_then_nothing(any_site):
     any_site.add(used_pair(), table(T), table("shop.[bold]x\x1b[2J"))
     dry = any_site.cli(*SWEEP)

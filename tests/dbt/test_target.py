@@ -1,11 +1,6 @@
 import json
-import shutil
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
-import duckdb
 import pytest
 
 from custodian_dagster.catalog.exports import BrokenExport
@@ -13,61 +8,8 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.catalog_files import export_proposals, load_paths
 from custodian_dagster.dbt.target import dbt_writes
 from custodian_dagster.model.urns import dataset_urn, split_field_urn
+from tests.dbt.shop import PROJECT, edit, node, table
 from tests.support.catalogs import value_of
-
-PROJECT = {
-    "dbt_project.yml": "{name: shop, profile: shop}",
-    "profiles.yml": "shop: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}",
-    "models/paid.sql": "{{ config(materialized='ephemeral') }} select * from {{ source('raw', 'orders') }} where paid",
-    "models/orders.sql": "select id as order_id, cents / 100 as amount from {{ ref('paid') }}",
-    "models/revenue.sql": "{{ config(materialized='table') }} select sum(amount) as revenue from {{ ref('orders') }}",
-    "models/schema.yml": """
-sources: [{name: raw, schema: main, tables: [{name: orders, identifier: raw_orders}]}]
-models:
-  - {name: orders, description: Bestellungen in Größe 注文, columns: [{name: order_id, data_tests: [unique]}]}
-exposures: [{name: board, type: dashboard, owner: {name: finance}, depends_on: ["ref('revenue')"]}]
-""",
-}
-
-
-def node(name):
-    return dataset_urn("dbt", f"shop.main.{name}")
-
-
-def table(name):
-    return dataset_urn("duckdb", f"shop.main.{name}")
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    project = tmp_path_factory.mktemp("shop")
-    (project / "models").mkdir()
-    for name, text in PROJECT.items():
-        (project / name).write_text(text, encoding="utf-8")
-    with duckdb.connect(project / "shop.duckdb") as warehouse:
-        warehouse.execute("create table raw_orders as select 1 as id, 250 as cents, true as paid")
-    script = """
-import shutil
-from dbt.cli.main import dbtRunner
-assert dbtRunner().invoke(["build"]).success
-shutil.copy("target/run_results.json", "built.json")
-assert dbtRunner().invoke(["docs", "generate"]).success
-shutil.move("built.json", "target/run_results.json")
-"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=project, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return project
-
-
-@pytest.fixture
-def target(built, tmp_path):
-    return Path(shutil.copytree(built / "target", tmp_path / "target [prod]"))
-
-
-def edit_manifest(target, change):
-    manifest = json.loads((target / "manifest.json").read_bytes())
-    change(manifest)
-    (target / "manifest.json").write_text(json.dumps(manifest))
 
 
 def test_a_target_folder_loads_with_column_lineage_and_no_connection(embedded, target, monkeypatch):
@@ -87,7 +29,7 @@ def test_a_target_folder_loads_with_column_lineage_and_no_connection(embedded, t
 
 def test_a_sources_freshness_promise_is_kept(embedded, target):
     promise = {"warn_after": {"count": 2, "period": "day"}}
-    edit_manifest(target, lambda manifest: manifest["sources"]["source.shop.raw.orders"].update(freshness=promise))
+    edit(target, lambda manifest: manifest["sources"]["source.shop.raw.orders"].update(freshness=promise))
     load_paths(embedded, [target])
     custom = value_of(embedded, node("raw_orders"), "datasetProperties")["customProperties"]
     assert json.loads(custom["dbt_freshness"]) == promise
@@ -114,7 +56,7 @@ def test_the_project_folder_stands_for_its_target(embedded, built):
 
 
 def test_a_renamed_utf16_manifest_alone_loads_and_says_what_is_missing(embedded, target, tmp_path):
-    edit_manifest(target, lambda manifest: manifest["nodes"]["model.shop.revenue"].pop("compiled_code"))
+    edit(target, lambda manifest: manifest["nodes"]["model.shop.revenue"].pop("compiled_code"))
     (tmp_path / "prod.json").write_text((target / "manifest.json").read_text(), encoding="utf-16")
     no_catalog, uncompiled = load_paths(embedded, [tmp_path / "prod.json"]).notes
     assert "no catalog.json" in no_catalog
@@ -123,7 +65,7 @@ def test_a_renamed_utf16_manifest_alone_loads_and_says_what_is_missing(embedded,
 
 
 def test_the_platform_follows_the_adapter(target):
-    edit_manifest(target, lambda manifest: manifest["metadata"].update(adapter_type="sqlserver"))
+    edit(target, lambda manifest: manifest["metadata"].update(adapter_type="sqlserver"))
     assert dataset_urn("mssql", "shop.main.orders") in {write.urn for write in dbt_writes(target)}
 
 
@@ -133,8 +75,8 @@ def test_the_platform_follows_the_adapter(target):
         (lambda t: (t / "catalog.json").write_text('{"metadata": {'), "catalog.json: the JSON breaks off"),
         (lambda t: (t / "sources.json").write_text("[]"), "not dbt's sources.json"),
         (lambda t: (t / "manifest.json").write_text('{"name": "web app"}'), "not dbt's manifest.json"),
-        (lambda t: edit_manifest(t, lambda m: m["metadata"].pop("adapter_type")), "names no adapter"),
-        (lambda t: edit_manifest(t, lambda m: m["nodes"]["model.shop.revenue"].pop("schema")), "'schema'"),
+        (lambda t: edit(t, lambda m: m["metadata"].pop("adapter_type")), "names no adapter"),
+        (lambda t: edit(t, lambda m: m["nodes"]["model.shop.revenue"].pop("schema")), "'schema'"),
     ],
 )
 def test_a_damaged_target_is_named_and_nothing_is_loaded(embedded, target, damage, said):

@@ -258,6 +258,17 @@ def test_the_warehouses_types_are_used_where_both_sides_have_them(sides):
     assert columns(paths) == {"stg.amount": ("retyped", "fct")}
 
 
+def test_an_empty_catalog_on_one_side_removes_and_retypes_nothing(sides):
+    paths = sides({}, {"stg": 'select * from "wh"."raw"."orders"', "fct": FCT})
+    listed = {"amount": {"type": "numeric(12,2)"}, "status": {"type": "text"}}
+    for path, nodes in zip(paths, ({"model.shop.stg": {"columns": listed}}, {}), strict=True):
+        (path / "catalog.json").write_text(json.dumps({"nodes": nodes}))
+        manifest = json.loads((path / "manifest.json").read_text())
+        manifest["nodes"]["model.shop.stg"]["columns"] = {"amount": {"data_type": "integer"}}
+        (path / "manifest.json").write_text(json.dumps(manifest))
+    assert columns(paths) == {}
+
+
 def test_a_catalogue_adds_views_charts_and_features(site, sides):
     stg = urn("wh.marts.stg")
 

@@ -43,14 +43,14 @@ def test_sql_that_does_not_parse_adds_nothing(site, sql):
     assert draft(site).rows[0].text == "A view in some-new-engine."
 
 
-@pytest.mark.parametrize(("version", "counts"), [("v1.6.0", [1, 0]), ("v1.5.0", [0, 1])])
+@pytest.mark.parametrize(("version", "counts"), [("v1.6.0", [1, 1]), ("v1.5.0", [0, 1])])
 def test_a_draft_is_marked_written_once_and_gives_way_to_a_person(remote_site, version, counts):
     remote_site.gms.version = version
     remote_site.add(chain())
     assert {each.outcome for each in draft(remote_site, write=True).receipts.rows} == {Outcome.VERIFIED}
     found = drafts_in(remote_site, MART)
     assert [len(each) for each in found] == counts
-    assert (found[0] or found[1])[0].startswith("**Draft by Custodian")
+    assert found[1][0].startswith("**Draft by Custodian")
     assert drafts_in(remote_site, RAW) == ([], [])
     assert draft(remote_site, write=True).receipts.rows == ()
     remote_site.add([Write(MART, "editableDatasetProperties", {"description": "Daily sales."})])
@@ -81,4 +81,4 @@ def test_a_models_draft_is_marked_and_cached_and_a_failure_uses_the_template(sit
     assert [tool["function"]["name"] for tool in model.requests[0]["tools"]] == ["get_notes", "get_columns", "get_sql"]
     both = draft(site, write=True)
     assert {row.urn: bool(row.by_llm) for row in both.rows} == {MART: True, EXPORT: False}
-    assert ([each.urn for each in both.receipts.rows], both.usage.templates) == ([EXPORT], 1)
+    assert ([each.urn for each in both.receipts.rows if ":dataset:" in each.urn], both.usage.templates) == ([EXPORT], 1)

@@ -130,7 +130,8 @@ class Expectations:
         assertions = {
             site.aspect(urn, "assertionInfo")["customAssertion"]["entity"]: site.aspect(urn, "assertionRunEvent")
             for urn in site.catalog.list_urns("assertion")
-            if site.aspect(urn, "assertionInfo") and not (site.aspect(urn, "status") or {}).get("removed")
+            if "customAssertion" in (site.aspect(urn, "assertionInfo") or ())
+            and not (site.aspect(urn, "status") or {}).get("removed")
         }
         for each in world.tables:
             is_stale, is_watched = world.is_stale(each), each.has_rule and not each.deleted

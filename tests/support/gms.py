@@ -54,6 +54,7 @@ EDITOR_TYPES = {
     *("glossaryNode", "notebook", "dataProduct", "dataProcessInstance", "document", "structuredProperty"),
 }
 UNRELEASED = (99, 0)
+LONGEST_KEYWORD_BYTES = 32_766
 
 
 @dataclass
@@ -120,6 +121,7 @@ class Gms:
         self.most_in_flight = 0
         self._in_flight = 0
         self._indexed_at = {}
+        self._mapped_properties = set()
         self._lock = threading.Lock()
 
     def settings(self, **overrides):
@@ -325,6 +327,10 @@ class Gms:
             _require_targets(write.value.get("entities", ()), INCIDENT_TARGETS)
         elif write.aspect == "assertionInfo" and "customAssertion" in write.value:
             _require_targets([write.value["customAssertion"].get("entity", "")], {"dataset"})
+        elif write.aspect == "propertyDefinition" and not self.catalog.get([write.urn], []):
+            # The index keeps a property's field when the property is hard-deleted. Each version has its own.
+            if (mapped := (write.urn, write.value.get("version"))) in self._mapped_properties:
+                raise HttpError(400, f"Structured property field {mapped} collides with existing property mapping")
         elif write.aspect == "glossaryTerms" and is_generic(write.value) and self._release() < (1, 6):
             stored = self.catalog.get([write.urn], [write.aspect]).get(write.urn)
             if not (stored and stored.aspects) and all(each["path"] != "/auditStamp" for each in write.value["patch"]):
@@ -347,6 +353,31 @@ class Gms:
             raise HttpError(412, str(error)) from None
         except (WriteRefused, UnknownEntityType) as error:
             raise HttpError(400, str(error)) from None
+        if self._release() == UNRELEASED:
+            defined = (write for write in writes if write.aspect == "propertyDefinition")
+            self._mapped_properties.update((write.urn, write.value.get("version")) for write in defined)
+
+    def health(self, dataset):
+        """The assertions' part of its badge, which follows edges that outlive a soft delete. None with no result."""
+        stored = self.catalog.get(list(self.catalog.list_urns("assertion")), ["assertionInfo", "assertionRunEvent"])
+        results = {
+            each.aspects["assertionRunEvent"]["result"]["type"]
+            for each in stored.values()
+            if "assertionRunEvent" in each.aspects
+            if each.aspects["assertionInfo"].get("customAssertion", {}).get("entity") == dataset
+        }
+        return ("PASS" if results == {"SUCCESS"} else "FAIL") if results else None
+
+    def sidebar(self):
+        """The titles of the documents that the index took, and that people find in the list of documents."""
+        aspects = ["documentInfo", "documentSettings", "status"]
+        return sorted(
+            info["title"]
+            for each in self.catalog.get(list(self.catalog.list_urns("document")), aspects).values()
+            if len((info := each.aspects["documentInfo"])["contents"]["text"].encode()) <= LONGEST_KEYWORD_BYTES
+            if each.aspects.get("documentSettings", {}).get("showInGlobalContext", self._release() >= (1, 6))
+            if not each.aspects.get("status", {}).get("removed")
+        )
 
     def catch_up(self):
         """Ends the index's lag for everything written so far."""

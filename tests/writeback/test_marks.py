@@ -159,7 +159,9 @@ def test_a_tables_first_term_is_attached_on_every_release(remote_site, version):
     term = "urn:li:glossaryTerm:custodian.metric.revenue"
     judgement = Judgement("metrics", NOW, frozenset([T]), marks=(Mark(T, terms=(term,)),))
     _, receipts = remote_site.detect(lambda estate, run: judgement)
-    assert [(each.aspect, each.outcome) for each in receipts.rows] == [("glossaryTerms", Outcome.VERIFIED)]
+    assert [(each.aspect, each.outcome) for each in receipts.rows if each.urn == T] == [
+        ("glossaryTerms", Outcome.VERIFIED)
+    ]
     assert [entry["urn"] for entry in remote_site.aspect(T, "glossaryTerms")["terms"]] == [term]
 
 

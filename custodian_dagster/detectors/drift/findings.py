@@ -10,7 +10,7 @@ from custodian_dagster.detection.features import ColumnLineage, impact_facts, mo
 from custodian_dagster.detectors.drift.model.baselines import Pin, Span
 from custodian_dagster.detectors.drift.model.verdicts import Cause, Check, DriftRow, DriftState
 from custodian_dagster.detectors.drift.rules.monitors import Monitor
-from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Reason
+from custodian_dagster.detectors.freshness.model.verdicts import NOTHING_YET, OUTAGES, PASSING_TROUBLE, Reason
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
@@ -19,6 +19,7 @@ from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.times import day_end, day_start
 
 NAME = "drift"
+_TOO_LITTLE = (*NOTHING_YET, "no_rows", "too_few_rows", "too_few_reference_rows")
 _COLUMNS_SHOWN = 15
 _ADVICE = {
     Check.MISSING: "Look for a join that stopped matching, or a source field that stopped being filled",
@@ -78,9 +79,13 @@ def drift_finding(
     )
 
 
+def _is_blind(rows: Sequence[DriftRow]) -> bool:
+    return all(row.state is DriftState.UNMEASURED and not (row.checks or row.cause) for row in rows)
+
+
 def blind_spot(estate: Estate, monitor: Monitor, rows: Sequence[DriftRow]) -> Finding | None:
     """For a monitor that measured nothing, for no known cause. It raises no incident, since the data may be fine."""
-    if any(row.state is not DriftState.UNMEASURED or row.checks or row.cause for row in rows):
+    if not _is_blind(rows):
         return None
     return Finding(
         NAME,
@@ -127,13 +132,15 @@ def drift_assertion(monitor: Monitor, table: str, rows: Sequence[DriftRow]) -> A
     if not rows:
         return assertion
     states = {row.state for row in rows}
-    result: Literal["SUCCESS", "FAILURE", "ERROR", "INIT"] = "ERROR"
+    result: Literal["SUCCESS", "FAILURE", "ERROR", "INIT"] | None = "INIT"
     if DriftState.DRIFTED in states:
         result = "FAILURE"
     elif DriftState.STABLE in states and not any(row.since for row in rows):
         result = "SUCCESS"
-    elif DriftState.LEARNING in states:
-        result = "INIT"
+    elif rows[0].reason in PASSING_TROUBLE:
+        result = None
+    elif _is_blind(rows) and any(row.reason not in _TOO_LITTLE for row in rows):
+        result = "ERROR"
     notable = sorted((row for row in rows if row.state is not DriftState.STABLE), key=lambda row: row.state)
     details = {
         f"column {row.column or '*'}": "; ".join(filter(None, (f"{row.state}: {row.detail}", row.values)))

@@ -8,6 +8,7 @@ from typing import Literal
 
 from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE, STALE_UPSTREAM, UNMEASURED
 from custodian_dagster.detectors.freshness.model.verdicts import (
+    NOTHING_YET,
     PASSING_TROUBLE,
     CatalogueClock,
     Declaration,
@@ -246,7 +247,7 @@ class Ruling:
             entity=table,
             kind="Freshness",
             description=f"Data is {terms.get('Promise', 'as fresh as promised')}",
-            result=_RESULTS.get(verdict.state, "ERROR"),
+            result=_RESULTS.get(verdict.state, "INIT" if verdict.reason in NOTHING_YET else "ERROR"),
             details={"state": verdict.state.value, "reason": verdict.reason.value, "measured": verdict.evidence},
             logic="; ".join(f"{name}: {text}" for name, text in terms.items()),
         )

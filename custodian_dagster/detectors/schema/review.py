@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import msgspec
 
+from custodian_dagster.dbt.columns import KEPT, has_only_some_columns
 from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.known_roots import KnownRoots
@@ -108,7 +109,8 @@ class SchemaReview:
             return
         # The catalogue may be behind the warehouse, so it cannot stand in for one that does not answer.
         is_away = listing and not listed and known and any(field.kind == IN_WAREHOUSE for field in known.fields)
-        if is_away or (entity.columns_json in _NO_FIELDS and not listed):
+        is_partial = has_only_some_columns(entity, self._estate) or (known and KEPT in entity.custom_properties)
+        if is_away or ((entity.columns_json in _NO_FIELDS or is_partial) and not listed):
             if known:
                 self._unknown[urn] = local.breaks if local else ()
             return
@@ -119,7 +121,7 @@ class SchemaReview:
             return
         if not known and urn not in self.scope:
             return
-        catalogued = fields_of(entity.columns or ())
+        catalogued = known.fields if known and is_partial else fields_of(entity.columns or ())
         if listed and not catalogued:
             # dbt's source gives a schema only to its own twin. Starting from nothing, a break would be the baseline.
             twins = self._estate.table(urn)

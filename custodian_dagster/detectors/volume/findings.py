@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from custodian_dagster.detectors.freshness.model.verdicts import PASSING_TROUBLE, Reason
+from custodian_dagster.detectors.freshness.model.verdicts import NOTHING_YET, PASSING_TROUBLE, Reason
 from custodian_dagster.detectors.volume.model.baselines import RECORD, Baseline, Episode, Review
 from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import UNBOUNDED, Anomaly, Band, Fault, VolumeRow, VolumeState
@@ -110,11 +110,16 @@ def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertio
         entity=monitor.table,
         kind="Volume",
         description=", and ".join(promises),
-        # A stale table is freshness's failure, and no error of this count.
-        result=_RESULTS[row.state] if row and row.reason != "stale" else None,
+        result=_result(monitor, row) if row else None,
         details={name: str(value) for name in shown if row and (value := getattr(row, name)) not in (None, "")},
         logic="; ".join(f"{name}: {text}" for name, text in terms.items() if text) or None,
     )
+
+
+def _result(monitor: Monitor, row: VolumeRow) -> Literal["SUCCESS", "FAILURE", "ERROR", "INIT"]:
+    """A stale table is freshness's failure, and a count that nobody asked for is nobody's to mend."""
+    needs_no_one = not monitor.has_rule or row.reason in ("stale", "no_rows", *NOTHING_YET)
+    return "INIT" if row.state is VolumeState.UNMEASURED and needs_no_one else _RESULTS[row.state]
 
 
 class Ruling:

@@ -82,4 +82,5 @@ def node_called(text: object, among: Collection[str], nodes: Mapping[str, Node])
 def failed_tests(run_results: Node) -> set[str]:
     """One that could not run, or that warned, has not passed either."""
     results = run_results.get("results") or ()
-    return {each["unique_id"] for each in results if each.get("status") in ("fail", "error", "warn", "runtime error")}
+    words = {each["unique_id"]: str(each.get("status")).casefold().replace("_", " ") for each in results}
+    return {key for key, word in words.items() if word in ("fail", "failed", "error", "warn", "runtime error")}

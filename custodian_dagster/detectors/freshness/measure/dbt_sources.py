@@ -5,7 +5,14 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from custodian_dagster.dbt.freshness import MALFORMED, PROPERTY, SourceFreshness, limits_of, read_source_freshness
+from custodian_dagster.dbt.freshness import (
+    MALFORMED,
+    PROMISED_BY,
+    PROPERTY,
+    SourceFreshness,
+    limits_of,
+    read_source_freshness,
+)
 from custodian_dagster.detectors.freshness.model.promises import MaxAge
 from custodian_dagster.detectors.freshness.model.verdicts import ColumnClock, Declaration
 from custodian_dagster.detectors.freshness.rules.declarations import DbtSource
@@ -28,7 +35,7 @@ def read_dbt_sources(manifest_path: Path) -> list[DbtSource]:
 def loaded_dbt_sources(estate: Estate) -> list[DbtSource]:
     """The same from the catalogue. Many may edit that, so a clock that would take SQL from it is left out."""
     return [
-        DbtSource(entity.custom_properties["dbt_unique_id"], entity.name, "dbt", _loaded(entity))
+        DbtSource(_source_id(entity), entity.name, "dbt", _loaded(entity))
         for entity in estate.datasets
         if _is_source(entity) and PROPERTY in entity.custom_properties
     ]
@@ -44,11 +51,15 @@ def manifest_advice(estate: Estate, unserved: list[str]) -> list[str]:
 
 
 def _is_source(entity: Entity) -> bool:
-    return entity.custom_properties.get("dbt_unique_id", "").startswith("source.")
+    return _source_id(entity).startswith("source.")
+
+
+def _source_id(entity: Entity) -> str:
+    return entity.custom_properties.get(PROMISED_BY) or entity.custom_properties.get("dbt_unique_id", "")
 
 
 def _loaded(entity: Entity) -> Declaration:
-    source = f"the dbt source {entity.custom_properties['dbt_unique_id'].split('.', 2)[-1]}"
+    source = f"the dbt source {_source_id(entity).split('.', 2)[-1]}"
     try:
         declared = json.loads(entity.custom_properties[PROPERTY])
         column = None if declared.get("filter") else _COLUMN.fullmatch(declared.get("loaded_at_field", "").strip())

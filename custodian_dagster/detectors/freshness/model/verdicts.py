@@ -51,6 +51,8 @@ class Reason(StrEnum):
     NOT_IN_WAREHOUSE = "not_in_warehouse"
 
 
+NOTHING_YET = (Reason.EMPTY, Reason.ONLY_LATER_ROWS)
+"""Reasons that pass when rows arrive, with nothing for a person to do."""
 OUTAGES = (Reason.WAREHOUSE_DOWN, Reason.SHARD_FAILED)
 """Reasons that strike many tables at once, and make one finding for them all."""
 PASSING_TROUBLE = (*OUTAGES, Reason.CATALOGUE_DOWN, Reason.TIMED_OUT)

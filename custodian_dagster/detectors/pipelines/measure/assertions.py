@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from custodian_dagster.catalog.assertions import asserted_on, assertion_details, assertion_name
+from custodian_dagster.catalog.assertions import asserted_on, assertion_details, assertion_name, result_of
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, CatalogUnreachable, Json, StoredEntity
 from custodian_dagster.catalog.scan import scan
 from custodian_dagster.dbt.run_results import SOURCE, harms_of_test
@@ -55,7 +55,7 @@ def _key(assertion: StoredEntity) -> str:
 
 
 def _report(assertion: StoredEntity, event: Json) -> RunReport | None:
-    info, result = assertion.aspects[_INFO], event.get("result", {})
+    info, result = assertion.aspects[_INFO], result_of(event)
     state, at = _STATES.get(result.get("type", "")), from_millis(event.get("timestampMillis"))
     if not (state and at):
         return None

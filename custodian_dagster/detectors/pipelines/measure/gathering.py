@@ -52,7 +52,7 @@ def gather(estate: Estate, run: Run) -> Gathered:
     problems: list[str | None] = [*dbt.problems]
     others: list[RunReport] = []
     removed: set[str] = set()
-    notices: tuple[str, ...] = ()
+    notices = dbt.notices
     if options.catalogue:
         assertions, removed = read_assertions(run.catalog)
         others += [*_with_links(list(catalogue_runs(estate)), known, oldest, run), *assertions.reports]
@@ -61,7 +61,7 @@ def gather(estate: Estate, run: Run) -> Gathered:
         since = max(read_at - _OVERLAP, oldest) if read_at and read_at <= run.now else oldest
         steps, read_at = run.read_orchestrator(since), run.now
         others += steps.reports
-        notices = tuple(filter(None, [steps.problem]))
+        notices += tuple(filter(None, [steps.problem]))
     recent = (each for each in others if each.at >= oldest or each.key in known)
     secrets = set(_secrets(run.settings))
     reports = [
