@@ -91,7 +91,10 @@ def check_attached(draft: Draft, detectors: Collection[str]) -> None:
         - changing
         - draft.seen_labels
     )
-    stored = draft.read(sorted(urn for urn, _ in unseen), [TAGS, TERMS])
+    try:
+        stored = draft.read(sorted(urn for urn, _ in unseen), [TAGS, TERMS])
+    except Forbidden:
+        return  # The census names what the account may not read, and a later run looks again.
     for urn, label in unseen:
         if not any(label in entry_keys(aspect, aspect_of(stored.get(urn), aspect)) for aspect in (TAGS, TERMS)):
             draft.seen_attached[urn] = draft.attached_to(urn) - {label}
