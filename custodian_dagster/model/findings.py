@@ -222,7 +222,7 @@ class Judgement:
         """How a finding on this urn ends if it is no longer made. None if the run cannot tell."""
         if urn not in self.judged or cause in self.folded_causes:
             return None
-        if cause != urn and cause in self.closings:
+        if cause != urn and cause in self.closings and cause not in self.undecided:
             return self.closings[cause]
         if urn in self.undecided:
             return None

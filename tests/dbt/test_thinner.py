@@ -102,6 +102,9 @@ def test_what_datahubs_own_ingestion_wrote_from_an_empty_catalog_is_unknown(site
     drop_amount(target)
     ingest(target)
     assert len(watch.run("schema")) == 1
+    ingest(copy)
+    watch.run("schema")
+    assert len(watch.open_incidents) == 1
 
 
 def test_documenting_a_column_is_no_break_in_a_project_that_has_no_catalog(site, target, copy):

@@ -70,5 +70,5 @@ def test_an_unreadable_document_of_ours_is_left_and_the_others_are_written(remot
     remote_site.add(used_pair(), [Write(pages[1].urn, "status", {"removed": False})])
     remote_site.gms.faults.forbidden_urns = {pages[1].urn}
     _, receipts = remote_site.detect(lambda estate, run: Judgement("sweep", NOW, documents=pages))
-    assert [(each.name, each.outcome) for each in receipts.rows] == [(f"Page {key}", Outcome.VERIFIED) for key in "ac"]
+    assert {(each.name, each.outcome) for each in receipts.rows} == {(f"Page {key}", Outcome.VERIFIED) for key in "ac"}
     assert receipts.notices[0].startswith("The document 'Page b' is left as it is.")

@@ -109,7 +109,7 @@ class SchemaReview:
             return
         # The catalogue may be behind the warehouse, so it cannot stand in for one that does not answer.
         is_away = listing and not listed and known and any(field.kind == IN_WAREHOUSE for field in known.fields)
-        is_partial = has_only_some_columns(entity, self._estate) or (known and KEPT in entity.custom_properties)
+        is_partial = has_only_some_columns(entity, self._estate)
         if is_away or ((entity.columns_json in _NO_FIELDS or is_partial) and not listed):
             if known:
                 self._unknown[urn] = local.breaks if local else ()
@@ -117,7 +117,10 @@ class SchemaReview:
         seen = f"{entity.columns_json}{listed or ''}"
         fingerprint = hashlib.sha1(seen.encode(), usedforsecurity=False).hexdigest()[:16]
         if local and local.fingerprint == fingerprint and not durable:
-            self._unchanged += urn in self.scope
+            if KEPT in entity.custom_properties and not listed:
+                self._unknown[urn] = ()
+            else:
+                self._unchanged += urn in self.scope
             return
         if not known and urn not in self.scope:
             return
@@ -210,7 +213,7 @@ class SchemaReview:
         broken = {urn for group in grouped.values() for urn in group}
         suspects = self._once_broken | broken | self._accepted_now.keys()
         judged = self.scope & {member for urn in suspects for member in siblings(urn)}
-        undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
+        undecided = {member for urn in unknown if urn in broken or urn in self._durable for member in siblings(urn)}
         closings = {}
         for urn in judged:
             accepted_by = next(filter(None, map(self._accepted_by, siblings(urn))), "")

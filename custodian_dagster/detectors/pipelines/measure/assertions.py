@@ -64,7 +64,7 @@ def _report(assertion: StoredEntity, event: Json) -> RunReport | None:
     rows = int(count) if (count := str(native.get("failures", result.get("unexpectedCount", "")))).isdigit() else None
     # dbt's source records a warning as a success with rows.
     is_warning = result.get("severity") == "LOW" or bool(is_dbt and rows and state is RunState.SUCCEEDED)
-    state = RunState.FAILED if is_warning and rows else state
+    state = RunState.FAILED if is_warning and (rows or "max_loaded_at" in native) else state
     name = details.get("nativeType") if is_dbt else None
     kinds = " ".join(str(details.get(field, "")) for field in ("aggregation", "operator", "type"))
     harms = _HARMS.get(info.get("type", "")) or harms_of_test(f"{kinds} {details.get('nativeType', '')[:40]}")
