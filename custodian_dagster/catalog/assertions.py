@@ -28,6 +28,6 @@ def result_of(event: Json) -> Json:
     """DataHub's dbt source records as a failure any freshness status that it does not know, such as Fusion's `Pass`."""
     result: Json = event.get("result", {})
     native = result.get("nativeResults", {})
-    if "max_loaded_at" not in native or (status := native.get("status", "pass")) in (*_FRESHNESS, "runtime error"):
+    if "max_loaded_at" not in native or (status := native.get("status")) in (None, "runtime error"):
         return result
     return {**result, **_FRESHNESS[status.lower()]} if status.lower() in _FRESHNESS else {}

@@ -96,10 +96,10 @@ def _described(held: _Aspects, new: _Aspects) -> _Aspects:
         custom.pop(columns.PROPERTY, None)
         custom |= _picked(before, _OF_THE_SCHEMA) | {columns.KEPT: "true"}
     view, old_view = new.get(_VIEW, {}), held.get(_VIEW, {})
-    if view and view.get("viewLogic") == old_view.get("viewLogic"):
-        merged[_VIEW] = _picked(old_view, ["formattedViewLogic"]) | view
-        is_unread = is_thinner or "formattedViewLogic" not in view
-        if is_unread and _LINEAGE in new and _upstreams(new) == _upstreams(held):
+    if view.get("viewLogic") == old_view.get("viewLogic"):
+        if is_uncompiled := view and "formattedViewLogic" not in view:
+            merged[_VIEW] = old_view | view
+        if (is_thinner or is_uncompiled) and _upstreams(new) and _upstreams(new) == _upstreams(held):
             merged[_LINEAGE] = new[_LINEAGE] | _picked(held[_LINEAGE], ["fineGrainedLineages"])
     promised_by = before.get(freshness.PROMISED_BY, before["dbt_unique_id"])
     is_anothers = promised_by != custom.get("dbt_unique_id") and promised_by.split(".")[1:2] != [_project(new)]
@@ -118,9 +118,16 @@ def _upstreams(aspects: _Aspects) -> set[str]:
 
 def _with_texts(schema: Json, documented: Json) -> Json:
     """The columns of one schema, with the descriptions and labels that the other gives them."""
-    texts = {
-        simple_field_path(field["fieldPath"]).casefold(): {key: field[key] for key in _COLUMN_TEXTS if field.get(key)}
-        for field in documented.get("fields", ())
-    }
-    fields = [field | texts.get(simple_field_path(field["fieldPath"]).casefold(), {}) for field in schema["fields"]]
+    by_name = {_name(field): field for field in documented.get("fields", ())}
+    fields = []
+    for field in schema["fields"]:
+        texts = _picked(by_name.get(_name(field), {}), _COLUMN_TEXTS)
+        # From a catalog, a description also holds the warehouse's comment.
+        if texts.get("description", "") in field.get("description", ""):
+            texts.pop("description", None)
+        fields.append(field | texts)
     return {**schema, "fields": fields}
+
+
+def _name(field: Json) -> str:
+    return simple_field_path(field["fieldPath"]).casefold()

@@ -48,7 +48,8 @@ def columns(site):
 
 
 def described(site):
-    return [site.aspect(ORDERS, name) for name in ("schemaMetadata", "upstreamLineage", "viewProperties", "subTypes")]
+    aspects = ("schemaMetadata", "upstreamLineage", "viewProperties")
+    return [site.aspect(node(name), aspect) for name in ("orders", "paid", "raw_orders") for aspect in aspects]
 
 
 def custom(site, urn=ORDERS):
