@@ -114,7 +114,8 @@ class Assertion:
     """Shown as its category, such as Freshness."""
     description: str
     result: Literal["SUCCESS", "FAILURE", "ERROR", "INIT"] | None
-    """None keeps the assertion and records no result."""
+    """ERROR turns the table's badge red: it is for when a person must act. INIT, nothing to judge yet, records no
+    result and takes back an ERROR. None leaves the last result as it is."""
     details: Mapping[str, str] = field(default_factory=dict)
     logic: str | None = None
 
@@ -221,7 +222,7 @@ class Judgement:
         """How a finding on this urn ends if it is no longer made. None if the run cannot tell."""
         if urn not in self.judged or cause in self.folded_causes:
             return None
-        if cause != urn and cause in self.closings:
+        if cause != urn and cause in self.closings and cause not in self.undecided:
             return self.closings[cause]
         if urn in self.undecided:
             return None
