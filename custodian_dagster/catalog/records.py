@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from custodian_dagster.catalog.own_entities import OwnListing, list_own
-from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, Json
+from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, Json, StoredEntity
 from custodian_dagster.model.errors import NewerFormat
 from custodian_dagster.model.findings import Record
 from custodian_dagster.model.labels import own_prefix
@@ -16,6 +16,8 @@ from custodian_dagster.storage.files import StorageError
 from custodian_dagster.storage.state import StateStore
 
 FORMAT = 1
+_READ_TOGETHER = 50
+"""Up to this many records are read in one request, and not in one for each kind."""
 Shape = TypeVar("Shape")
 
 
@@ -91,10 +93,16 @@ class RecordBook:
     def _listing(self) -> OwnListing:
         return list_records(self._catalog)
 
+    @cached_property
+    def _all_kinds(self) -> dict[str, StoredEntity]:
+        return self._catalog.get(self._listing.urns, ["documentInfo"])
+
     def _read(self, kind: str) -> dict[str, Json]:
         prefix = own_prefix("document", f"record.{kind}")
-        stored = self._catalog.get([urn for urn in self._listing.urns if urn.startswith(prefix)], ["documentInfo"])
-        records = (_parse(urn, entity.aspects.get("documentInfo", {})) for urn, entity in stored.items())
+        urns = [urn for urn in self._listing.urns if urn.startswith(prefix)]
+        is_few = urns and len(self._listing.urns) <= _READ_TOGETHER
+        stored = self._all_kinds if is_few else self._catalog.get(urns, ["documentInfo"])
+        records = (_parse(urn, stored[urn].aspects.get("documentInfo", {})) for urn in urns if urn in stored)
         return {key: data for key, data in records if data is not None}
 
 

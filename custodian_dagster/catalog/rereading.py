@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from custodian_dagster.model.estate import Estate
 from custodian_dagster.catalog.census import CENSUS_ASPECTS, COLUMN_ASPECTS, MALFORMED, column_facts, with_column_facts
 from custodian_dagster.catalog.facts import entity_facts
 from custodian_dagster.catalog.facts_usage import UsageReader
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader
 from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.urns import entity_type, split_field_urn
 
 

@@ -12,7 +12,9 @@ from pydantic import Field
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.defs.team_assets import team_asset_inputs
+from custodian_dagster.detection.recent_decisions import decisions_since
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
@@ -21,6 +23,7 @@ from custodian_dagster.model.times import parse_as_of
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.past_days import MIDNIGHT_GRACE
 from custodian_dagster.storage.state import StateStore
+from custodian_dagster.writeback.plan import GENERATION_KEY
 
 RESOURCE = "custodian"
 
@@ -90,6 +93,7 @@ class Steward:
         self.also_changed: list[str] = options.get("also_changed", [])
         self.merged: Estate | None = None
         """What `latest_census` made in this process, so that the next step need not load it."""
+        self._book: tuple[object, RecordBook] | None = None
         self._options = options
         self._progress = progress
 
@@ -116,7 +120,15 @@ class Steward:
             use_llm=self._options.get("use_llm", True),
             progress=self._progress,
             asset_inputs=lambda: team_asset_inputs(context.job_def, RESOURCE),
+            shared_records=self._records if self.scope.changed else None,
         )
+
+    def _records(self) -> RecordBook:
+        """An incremental run is short, so its steps share the records until someone writes or decides."""
+        moment = self.state.read(GENERATION_KEY), decisions_since(self.state, datetime.fromtimestamp(0, UTC))
+        if self._book is None or self._book[0] != moment:
+            self._book = moment, RecordBook(self.catalog, self.state)
+        return self._book[1]
 
     def _as_of(self, context: Context, now: datetime) -> datetime:
         given = parse_as_of(self._options["as_of"], now) if self._options.get("as_of") else None

@@ -47,10 +47,12 @@ class Run:
     """How the team's own assets fared on the Dagster instance, in a run that has one."""
     asset_inputs: Callable[[], Sequence[AssetInput] | None] = lambda: None
     """What the team's own Dagster assets depend on. None where the run cannot see them, as from the command line."""
+    shared_records: Callable[[], RecordBook] | None = None
+    """For a run whose steps read the records once among them."""
 
     @cached_property
     def records(self) -> RecordBook:
-        return RecordBook(self.catalog, self.state)
+        return self.shared_records() if self.shared_records else RecordBook(self.catalog, self.state)
 
     @cached_property
     def read_usage(self) -> UsageReader:
