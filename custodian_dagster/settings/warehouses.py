@@ -3,10 +3,21 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
-from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from custodian_dagster.model.settings_base import Duration, Names, SettingsGroup, settings_folder
 
@@ -19,6 +30,7 @@ _DIALECTS = {
     "postgresql": "postgres",
 }
 _URL = re.compile(r"(?P<scheme>[A-Za-z][\w]*)(?:\+\w+)?://(?:(?P<user>[^:/]*)(?::.*)?@)?(?P<place>[^?]*)", re.DOTALL)
+_PLACE_ARGUMENTS = ("host", "port", "unix_socket", "catalog", "database", "dbname")
 _BYTE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 
 
@@ -31,6 +43,23 @@ def _parse_bytes(value: object) -> object:
 
 
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_parse_bytes, json_schema_input_type=int | str)]
+_Argument = StrictBool | StrictInt | StrictFloat | SecretStr
+
+
+def _revealed(argument: object) -> Any:
+    if isinstance(argument, dict):
+        return {name: _revealed(each) for name, each in argument.items()}
+    if isinstance(argument, tuple):
+        return [_revealed(each) for each in argument]
+    return argument.get_secret_value() if isinstance(argument, SecretStr) else argument
+
+
+def _secrets(argument: object) -> list[str]:
+    if isinstance(argument, dict | tuple):
+        return [
+            text for each in (argument.values() if isinstance(argument, dict) else argument) for text in _secrets(each)
+        ]
+    return [argument.get_secret_value()] if isinstance(argument, SecretStr) else []
 
 
 class WarehouseSettings(SettingsGroup):
@@ -40,6 +69,8 @@ class WarehouseSettings(SettingsGroup):
     """The platform in the urns of its datasets, such as `postgres`."""
     url: SecretStr
     """A SQLAlchemy-style URL. A relative file starts at the folder of the settings file."""
+    connect_args: dict[str, _Argument | tuple[_Argument, ...] | dict[str, _Argument]] = Field({}, repr=False)
+    """Keyword arguments for the driver, such as a key file or an OAuth client. Their values are kept secret."""
     name: str | None = None
     """What reports call it. By default its platform and its database or file."""
     platform_instance: str | None = None
@@ -104,8 +135,31 @@ class WarehouseSettings(SettingsGroup):
     def _has_dialect(self) -> Self:
         if not self.sql_dialect:
             known = ", ".join(sorted(set(_DIALECTS.values())))
-            raise ValueError(f"no SQL dialect is known for {self.scheme}:// URLs. Set `dialect` to one of: {known}")
+            raise ValueError(
+                f"{self.scheme}:// databases are not supported. If it speaks the SQL of one of these, "
+                f"set `dialect`: {known}"
+            )
         return self
+
+    @model_validator(mode="after")
+    def _can_connect(self) -> Self:
+        if self.file and self.connect_args:
+            raise ValueError("a database file takes no connect_args. Remove them")
+        if self.scheme == "trino" and not (self._parts["place"].partition("/")[2] or "catalog" in self.connect_args):
+            raise ValueError("a Trino URL needs its catalog. Write it as trino://user@host:8080/catalog")
+        return self
+
+    def __hash__(self) -> int:
+        """Settings are keys of their warehouse's work, and `connect_args` has no hash."""
+        return hash((self.platform, self.url))
+
+    def driver_arguments(self) -> dict[str, Any]:
+        """`connect_args` in the clear."""
+        return {name: _revealed(argument) for name, argument in self.connect_args.items()}
+
+    def secret_arguments(self) -> list[str]:
+        """Every text in `connect_args`, to be kept out of messages."""
+        return _secrets(self.connect_args)
 
     @property
     def _parts(self) -> re.Match[str]:
@@ -117,6 +171,7 @@ class WarehouseSettings(SettingsGroup):
     def address(self) -> str:
         """Tells one database from another, whoever logs in to it. It may hold a secret, so it is never shown."""
         options = re.findall(r"[?&]((?:host|port|unix_socket|catalog)=[^&]*)", self.url.get_secret_value())
+        options += [f"{name}={value}" for name, value in self.driver_arguments().items() if name in _PLACE_ARGUMENTS]
         return " ".join([self.sql_dialect, self._parts["place"], *options])
 
     @property
@@ -153,7 +208,8 @@ class WarehouseSettings(SettingsGroup):
         if self.file:
             return None
         in_query = re.search(r"[?&]user=([^&]+)", self.url.get_secret_value())
-        return unquote(self._parts["user"] or (in_query[1] if in_query else "")) or None
+        in_url = unquote(self._parts["user"] or (in_query[1] if in_query else ""))
+        return str(self.driver_arguments().get("user", in_url)) or None
 
     @property
     def label(self) -> str:

@@ -10,15 +10,18 @@ from typing import Any
 from sqlglot import exp
 
 from custodian_dagster.model.query_label import QUERY_LABEL
+from custodian_dagster.model.record_types import own_members
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
-from custodian_dagster.warehouse.tables import Column, Table, column_kind
+from custodian_dagster.warehouse.tables import Column, ColumnKind, Table, column_kind
 
 Row = tuple[Any, ...]
 _QUOTES_A_VALUE = re.compile(
-    "conver(t|sion)|invalid input (syntax|value)|out of range|parse|malformed|not recognized", re.IGNORECASE
+    r"conver(t|sion)|\bcast|invalid|incorrect|out of range|overflow|parse|malformed|not recognized", re.IGNORECASE
 )
+# BigQuery gives the value after a colon, with no quotes.
+_ENDS_IN_A_VALUE = re.compile(r"\b((?:bad|invalid|overflow|(?:int64|numeric) out of range)\b[\w ]*: ).*", re.IGNORECASE)
 
 
 class QueryWatch:
@@ -45,6 +48,7 @@ class Warehouse(ABC):
             raise TypeError(f"A warehouse runs only queries, not {type(query).__name__}")
         sql = query.sql(dialect=self.dialect, comments=False)
         budget = self.settings.max_bytes
+        self._check_visible(query)
         with self.watch.around(query):
             if budget and (estimate := self._estimate_bytes(sql)) is not None and estimate > budget:
                 raise OverBudget(f"the query would scan {_size(estimate)}, over the budget of {_size(budget)}")
@@ -62,9 +66,15 @@ class Warehouse(ABC):
         """The same tables with their columns. One that cannot be described, such as a broken view, has none."""
         columns: dict[tuple[str, str], list[Column]] = {}
         for schema, table, name, type_name in self._columns(tables) if tables else ():
-            column = Column(name, type_name, column_kind(type_name, self.dialect))
-            columns.setdefault((schema, table), []).append(column)
+            columns.setdefault((schema, table), []).append(self.column(name, type_name))
         return [replace(table, columns=tuple(columns.get((table.schema, table.name), ()))) for table in tables]
+
+    def column(self, name: str, type_name: str, within: tuple[str, ...] = ()) -> Column:
+        """A column of this type, with its fields if it is a record."""
+        kind, path = column_kind(type_name, self.dialect), (*within, name)
+        members = self._members(type_name) if kind is ColumnKind.OTHER else ()
+        fields = tuple(self.column(*member, path) for member in members)
+        return Column(".".join(path), type_name, kind, path if within else (), fields)
 
     @abstractmethod
     def close(self) -> None: ...
@@ -76,6 +86,12 @@ class Warehouse(ABC):
     @abstractmethod
     def _execute(self, sql: str) -> list[Row]:
         """Raises `QueryFailed` or `WarehouseDown`, never the driver's own errors."""
+
+    def _members(self, type_name: str) -> Sequence[tuple[str, str]]:
+        return own_members(type_name)
+
+    def _check_visible(self, query: exp.Query) -> None:  # noqa: B027
+        """Raises `RowsHidden`, on an engine that can tell."""
 
     def _estimate_bytes(self, sql: str) -> int | None:
         return None
@@ -97,7 +113,8 @@ class Warehouse(ABC):
         lines = str(error).strip().splitlines() or [type(error).__name__]
         line = lines[0]
         if _QUOTES_A_VALUE.search(line):
-            line = re.sub(r"""["'].*""", "…", line)
+            line = re.sub(r"""(?<!\w)["'].*|(?<=value )-?\d.*""", "…", line)
+        line = _ENDS_IN_A_VALUE.sub(r"\1…", line)
         return shorten(one_line(line), 300).rstrip(".")
 
 

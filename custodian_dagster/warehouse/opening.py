@@ -24,8 +24,6 @@ def open_warehouse(settings: WarehouseSettings) -> Iterator[Warehouse]:
 
         warehouse = SqliteFile(settings)
     else:
-        from custodian_dagster.warehouse.servers import connect_to_server
-
         warehouse = connect_to_server(settings)
     warehouse.watch = own_reads_watch(warehouse)
     with closing(warehouse):
@@ -33,6 +31,22 @@ def open_warehouse(settings: WarehouseSettings) -> Iterator[Warehouse]:
             yield warehouse
         finally:
             warehouse.watch.finish()
+
+
+def connect_to_server(settings: WarehouseSettings) -> Warehouse:
+    from custodian_dagster.warehouse.engines import bigquery, databricks, mysql, postgres, redshift, snowflake, trino
+    from custodian_dagster.warehouse.servers import Server
+
+    by_dialect: dict[str, type[Server]] = {
+        "bigquery": bigquery.BigQuery,
+        "databricks": databricks.Databricks,
+        "mysql": mysql.Mysql,
+        "postgres": postgres.Postgres,
+        "redshift": redshift.Redshift,
+        "snowflake": snowflake.Snowflake,
+        "trino": trino.Trino,
+    }
+    return by_dialect.get(settings.sql_dialect, Server)(settings)
 
 
 def check_warehouse(settings: WarehouseSettings) -> str:

@@ -1,9 +1,8 @@
 """Warehouses that are reached through a SQLAlchemy URL."""
 
-import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
@@ -24,7 +23,7 @@ _DRIVER_PACKAGES = {
     "databricks": "databricks-sqlalchemy",
     "mysql": "pymysql (with a mysql+pymysql:// URL)",
     "postgres": "psycopg2-binary (with a postgresql:// URL)",
-    "redshift": "psycopg2-binary (with a postgresql:// URL)",
+    "redshift": "sqlalchemy-redshift",
     "snowflake": "snowflake-sqlalchemy",
     "trino": "trino[sqlalchemy]",
 }
@@ -40,6 +39,8 @@ def session_setup(dialect: str, timeout_seconds: float) -> list[str]:
             "SET default_transaction_read_only = on",
             "SET TIME ZONE 'UTC'",
             "SET standard_conforming_strings = on",
+            # A query that a policy would filter then fails, where it would pass for an empty or stale table.
+            "SET row_security = off",
             f"SET application_name = '{QUERY_LABEL}'",
             f"SET statement_timeout = {millis}",
             # A table that is being rebuilt must not hold up the rest of its batch.
@@ -59,20 +60,18 @@ def session_setup(dialect: str, timeout_seconds: float) -> list[str]:
             "SET SESSION TRANSACTION READ ONLY",
             "SET time_zone = '+00:00'",
             f"SET SESSION max_execution_time = {millis}",
+            # A cast to text takes this collation. The usual one merges values that differ in case or a last space.
+            "SET NAMES utf8mb4 COLLATE utf8mb4_bin /*!80017 , collation_connection = utf8mb4_0900_bin */",
         ],
         "mariadb": [
             "SET SESSION TRANSACTION READ ONLY",
             "SET time_zone = '+00:00'",
-            f"SET SESSION max_statement_time = {seconds}",
+            f"SET SESSION max_statement_time = {millis / 1000}",
+            "SET NAMES utf8mb4 COLLATE utf8mb4_nopad_bin",
         ],
         "trino": ["SET TIME ZONE 'UTC'", f"SET SESSION query_max_run_time = '{seconds}s'"],
         "databricks": ["SET TIME ZONE 'UTC'", f"SET STATEMENT_TIMEOUT = {seconds}"],
     }.get(dialect, [])
-
-
-def connect_to_server(settings: WarehouseSettings) -> Warehouse:
-    by_dialect = {"postgres": Postgres, "snowflake": Snowflake, "bigquery": BigQuery}
-    return by_dialect.get(settings.sql_dialect, Server)(settings)
 
 
 class Server(Warehouse):
@@ -102,13 +101,18 @@ class Server(Warehouse):
         if "@" in (url.host or ""):
             raise self._down("the URL has a second @", fix)
         options = [str(value) for key, value in url.query.items() if _SECRET_OPTION.search(key)]
-        self._secrets = [form for secret in (url.password, *options) if secret for form in (secret, quote(secret))]
+        secrets = filter(None, (url.password, *options, *self.settings.secret_arguments()))
+        # The longest first, since one may hold another.
+        self._secrets = sorted({form for each in secrets for form in (each, quote(each))}, key=len, reverse=True)
         return url
 
     def _engine_options(self) -> dict[str, Any]:
-        if self._url.get_backend_name() in ("postgresql", "mysql") and "connect_timeout" not in self._url.query:
-            return {"connect_args": {"connect_timeout": _CONNECT_SECONDS}}
-        return {}
+        takes_timeout = self._url.get_backend_name() in ("postgresql", "mysql", "mariadb")
+        takes_timeout |= self._url.drivername == "redshift+psycopg2"
+        own = (
+            {"connect_timeout": _CONNECT_SECONDS} if takes_timeout and "connect_timeout" not in self._url.query else {}
+        )
+        return {"connect_args": own | self.settings.driver_arguments()}
 
     def _connect(self) -> None:
         try:
@@ -143,8 +147,6 @@ class Server(Warehouse):
         self._engine.dispose()
 
     def _catalog(self) -> str:
-        if self.dialect == "mysql":
-            return ""
         return str(self._url.query.get("catalog") or (self._url.database or "").partition("/")[0])
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
@@ -180,10 +182,11 @@ class Server(Warehouse):
             else:
                 with suppress(Exception):
                     self._connection.rollback()
-            timed_out = getattr(getattr(error, "orig", None), "pgcode", None) == "57014"
-            if timed_out or _TIMEOUT_SIGNS.search(self._cause(error)):
-                raise self._timed_out() from None
-            raise self._failed(error) from None
+            raise self._failure(getattr(error, "orig", None) or error) from None
+
+    def _failure(self, error: BaseException) -> QueryFailed:
+        """Ours for the driver's."""
+        return self._timed_out() if _TIMEOUT_SIGNS.search(self._cause(error)) else self._failed(error)
 
     def _cause(self, error: object) -> str:
         text = str(getattr(error, "orig", None) or error)
@@ -191,92 +194,5 @@ class Server(Warehouse):
             text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
         return super()._cause(text)
 
-    def _names(self, tables: Sequence[Table]) -> str:
-        return ", ".join(exp.Literal.string(name).sql(self.dialect) for name in sorted({t.name for t in tables}))
-
-
-class Postgres(Server):
-    # information_schema leaves out materialized views, and tables that the account may not read.
-    _RELATIONS = (
-        "pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace "
-        "AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
-    )
-
-    def tables(self) -> list[Table]:
-        sql = (
-            "SELECT current_database(), n.nspname, c.relname, c.relkind = 'v', pn.nspname || '.' || p.relname "
-            f"FROM {self._RELATIONS} LEFT JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid AND i.inhseqno = 1 "
-            "LEFT JOIN pg_catalog.pg_class p ON p.oid = i.inhparent "
-            "LEFT JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace ORDER BY 2, 3"
-        )
-        return [Table(row[0], row[1], row[2], row[3], partition_of=row[4]) for row in self._fetch(sql)]
-
-    def _columns(self, tables: Sequence[Table]) -> list[Row]:
-        return self._fetch(
-            "SELECT n.nspname, c.relname, a.attname, "
-            "CASE t.typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod) "
-            f"ELSE format_type(a.atttypid, a.atttypmod) END FROM {self._RELATIONS} "
-            "JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped "
-            f"JOIN pg_catalog.pg_type t ON t.oid = a.atttypid WHERE c.relname IN ({self._names(tables)}) "
-            "ORDER BY a.attnum"
-        )
-
-    def _estimate_bytes(self, sql: str) -> int:
-        """The size of each table that the plan reads whole, and the planner's estimate for other scans."""
-        pending = [self._fetch(f"EXPLAIN (VERBOSE, FORMAT JSON) {sql}")[0][0][0]["Plan"]]
-        total = 0
-        while pending:
-            node = pending.pop()
-            pending += node.get("Plans", [])
-            if node["Node Type"] == "Seq Scan":
-                name = Table("", node["Schema"], node["Relation Name"]).expression().sql(self.dialect)
-                total += self._fetch(f"SELECT pg_relation_size({exp.Literal.string(name).sql(self.dialect)})")[0][0]
-            elif "Relation Name" in node:
-                total += node["Plan Rows"] * node["Plan Width"]
-        return total
-
-
-class Snowflake(Server):
-    """Listed from information_schema, since the driver's inspector folds names that we then quote."""
-
-    def tables(self) -> list[Table]:
-        sql = (
-            "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
-            "WHERE table_schema <> 'INFORMATION_SCHEMA'"
-        )
-        return [Table(*row) for row in self._fetch(sql)]
-
-    def _columns(self, tables: Sequence[Table]) -> list[Row]:
-        return self._fetch(
-            "SELECT table_schema, table_name, column_name, data_type FROM information_schema.columns "
-            f"WHERE table_name IN ({self._names(tables)}) ORDER BY ordinal_position"
-        )
-
-    def _estimate_bytes(self, sql: str) -> int:
-        plan = json.loads(self._fetch(f"EXPLAIN USING JSON {sql}")[0][0])
-        return int(plan.get("GlobalStats", {}).get("bytesAssigned", 0))
-
-
-class BigQuery(Server):
-    """BigQuery has no session settings: the label and the limits go on each job."""
-
-    def _catalog(self) -> str:
-        return self._url.host or ""
-
-    def _estimate_bytes(self, sql: str) -> int:
-        with self._driver_errors():
-            return int(self._job(sql, dry_run=True).total_bytes_processed or 0)
-
-    def _execute(self, sql: str) -> list[Row]:
-        with self._driver_errors():
-            return [tuple(row) for row in self._job(sql, dry_run=False).result()]
-
-    def _job(self, sql: str, *, dry_run: bool) -> Any:
-        from google.cloud import bigquery  # type: ignore[import-not-found,import-untyped,attr-defined,unused-ignore]
-
-        config = bigquery.QueryJobConfig(dry_run=dry_run, labels={"application": QUERY_LABEL})
-        config.job_timeout_ms = math.ceil(self.settings.timeout.total_seconds() * 1000)
-        if self.settings.max_bytes:
-            config.maximum_bytes_billed = self.settings.max_bytes
-        driver: Any = self._connection.connection.dbapi_connection
-        return driver._client.query(sql, job_config=config)
+    def _texts(self, texts: Iterable[str]) -> str:
+        return ", ".join(exp.Literal.string(text).sql(self.dialect) for text in sorted(set(texts)))

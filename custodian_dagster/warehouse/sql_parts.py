@@ -20,6 +20,12 @@ def fill(template: str, **parts: exp.Expr | int) -> exp.Expr:
     return filled
 
 
+def as_label(value: exp.Expr, length: int, dialect: str) -> exp.Expr:
+    """The start of a value as text that is compared byte by byte, whatever the column's collation."""
+    collation = ' COLLATE "C"' if dialect in ("postgres", "duckdb") else ""
+    return fill(f"SUBSTRING(CAST(:x AS TEXT), 1, :length){collation}", x=value, length=length)
+
+
 def fenced(query: exp.Select, dialect: str) -> exp.Select:
     """Stops row-at-a-time engines from merging the query into its reader and computing its columns at every use."""
     if dialect == "sqlite":

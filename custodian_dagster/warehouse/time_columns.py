@@ -5,7 +5,7 @@ never the other way round, so no row is moved between zones and a bound leaves t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from sqlglot import exp
@@ -18,6 +18,7 @@ from custodian_dagster.warehouse.time_values import (
     Reading,
     has_time_of_day,
     local_time,
+    partition_around,
     read_time,
     zone_of,
 )
@@ -26,10 +27,11 @@ __all__ = ["Lane", "TimeSpec", "native_lane", "not_before", "time_lanes"]
 
 _DAY = "^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _TIME = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_OFFSET = "(Z|[+-][01][0-9](:?[0-5][0-9])?)$"
 _ISO_PATTERNS = {
     ColumnKind.DATE: f"{_DAY}$",
     ColumnKind.TIMESTAMP: f"{_DAY}{_TIME}$",
-    ColumnKind.TIMESTAMPTZ: f"{_DAY}{_TIME}(Z|[+-][01][0-9](:?[0-5][0-9])?)$",
+    ColumnKind.TIMESTAMPTZ: f"{_DAY}{_TIME}{_OFFSET}",
 }
 
 
@@ -42,11 +44,16 @@ class Lane:
     spec: TimeSpec
     in_utc: bool = False
     """Whether a value that comes back without a zone has already been moved to UTC."""
+    grain: str = ""
+    """How long a value lasts, if it is the start of a partition."""
 
     def reading(self, value: object) -> Reading | None:
         if not self.in_utc:
             return read_time(value, self.spec)
         reading = read_time(value, TimeSpec())
+        if reading and self.grain:
+            day = reading.start.date() if self.grain == "day" else None
+            reading = reading._replace(end=partition_around(reading.start, self.grain)[1], day=day)
         return reading and reading._replace(is_local=False)
 
     def read(self, value: object) -> datetime | None:
@@ -60,16 +67,14 @@ def time_lanes(column: Column, spec: TimeSpec, dialect: str) -> list[Lane]:
     if dialect == "sqlite":
         return [] if spec.format else [*_sqlite_text_lanes(column, spec), *_number_lanes(column, spec, dialect)]
     if column.kind.is_time:
-        return [native_lane(column.expression(), column.kind, spec, dialect)]
+        return [replace(native_lane(column.expression(), column.kind, spec, dialect), grain=column.grain)]
     if column.kind.is_number and not spec.format:
         return _number_lanes(column, spec, dialect)
     if column.kind is not ColumnKind.TEXT:
         return []
     text = exp.Cast(this=column.expression(), to=exp.DataType.build("text"))
     if not spec.format:
-        # MySQL's cast may drop an offset with no more than a warning.
-        kinds = [kind for kind in _ISO_PATTERNS if (kind, dialect) != (ColumnKind.TIMESTAMPTZ, "mysql")]
-        return [_iso_lane(text.copy(), kind, spec, dialect) for kind in kinds]
+        return [_iso_lane(text.copy(), kind, spec, dialect) for kind in _ISO_PATTERNS]
     if dialect == "duckdb" and "%z" not in spec.format.lower():
         parsed = exp.Anonymous(this="TRY_STRPTIME", expressions=[text, exp.Literal.string(spec.format)])
         kind = ColumnKind.TIMESTAMP if has_time_of_day(spec.format) else ColumnKind.DATE
@@ -94,6 +99,7 @@ def native_lane(value: exp.Expr, kind: ColumnKind, spec: TimeSpec, dialect: str)
 def not_before(column: Column, spec: TimeSpec, dialect: str, moment: datetime) -> exp.Expr | None:
     """A test on the bare column that every row from this moment on passes, or None if its form allows none."""
     if column.kind.is_time and dialect != "sqlite":
+        moment = partition_around(moment, column.grain)[0] if column.grain else moment
         return exp.GTE(this=column.expression(), expression=time_lanes(column, spec, dialect)[0].bound(moment))
     if spec.format:
         return None
@@ -153,7 +159,19 @@ def _iso_lane(text: exp.Expr, kind: ColumnKind, spec: TimeSpec, dialect: str) ->
     shaped = exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(_ISO_PATTERNS[kind]))
     spaced = exp.Replace(this=text, expression=exp.Literal.string("T"), replacement=exp.Literal.string(" "))
     parsed = exp.TryCast(this=spaced, to=sql_type(kind, dialect), safe=True)
-    return native_lane(_when(shaped, parsed), kind, spec, dialect)
+    value = _mysql_iso_value(text, kind) if dialect == "mysql" else _when(shaped, parsed)
+    return native_lane(value, kind, spec, dialect)
+
+
+def _mysql_iso_value(text: exp.Expr, kind: ColumnKind) -> exp.Expr:
+    """Written out, since sqlglot's REGEXP_LIKE is not in MariaDB. A cast would drop the offset, and round."""
+    x = text.sql("mysql")
+    value = f"CAST({x} AS {'DATE' if kind is ColumnKind.DATE else 'DATETIME(6)'})"
+    if kind is ColumnKind.TIMESTAMPTZ:
+        offset = f"RPAD(REPLACE(REPLACE(REGEXP_SUBSTR({x}, '{_OFFSET}'), 'Z', '+'), ':', ''), 5, '0')"
+        local = f"CAST(REGEXP_REPLACE({x}, '{_OFFSET}', '') AS DATETIME(6))"
+        value = f"CONVERT_TZ({local}, INSERT({offset}, 4, 0, ':'), '+00:00')"
+    return _when(exp.Var(this=f"{x} REGEXP '{_ISO_PATTERNS[kind]}'"), exp.Var(this=value))
 
 
 def _sqlite_text_lanes(column: Column, spec: TimeSpec) -> list[Lane]:

@@ -73,6 +73,18 @@ def local_time(moment: datetime, zone: ZoneInfo) -> datetime:
     return moment.astimezone(zone).replace(tzinfo=None)
 
 
+def partition_around(moment: datetime, grain: str) -> tuple[datetime, datetime]:
+    """The start and the end of its `hour`, `day`, `month` or `year`, in UTC."""
+    start = moment.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+    if grain == "hour":
+        return start, start + timedelta(hours=1)
+    start = start.replace(hour=0)
+    if grain == "day":
+        return start, start + timedelta(days=1)
+    start = start.replace(month=1 if grain == "year" else start.month, day=1)
+    return start, (start + timedelta(days=366 if grain == "year" else 31)).replace(day=1)
+
+
 def read_time(value: object, spec: TimeSpec) -> Reading | None:
     """None for a value that is no time, or whose form would have to be guessed."""
     try:

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.periods import Periods, check_empty_day, periods_of
 from custodian_dagster.detectors.drift.measure.sources import Relation, Source, open_source
-from custodian_dagster.detectors.drift.measure.sql import cleaned
+from custodian_dagster.detectors.drift.measure.sql import as_number, cleaned
 from custodian_dagster.detectors.drift.measure.tallies import (
     count_categories,
     count_known_categories,
@@ -106,42 +106,53 @@ def count_shard(shard: DriftShard) -> ShardCounts:
 def _problem(error: CustodianError) -> NotMeasurable:
     if isinstance(error, NotMeasurable):
         return error
-    reasons = {WarehouseDown: "warehouse_down", QueryTimedOut: "timed_out", OverBudget: "over_budget"}
-    return NotMeasurable(reasons.get(type(error), "query_failed"), str(error))
+    reason = error.reason if isinstance(error, QueryFailed) else "warehouse_down"
+    return NotMeasurable(reason or "query_failed", str(error))
 
 
 def _select(relation: Relation, shard: DriftShard) -> tuple[list[_Feature], dict[str, NotMeasurable]]:
     rule = shard.rule
     time = relation.column(rule.time_column) if rule.time_column else None
-    features = [
-        _Feature(column, _kind(column, rule))
+    named = (*rule.columns, *shard.features)
+    # The fields of a record are watched where a dotted name or glob asks for them.
+    dotted = [name for name in named if "." in name]
+    columns = [
+        each
         for column in relation.columns
+        for each in (column, *(field for field in column.nested if column_fits(field.name, dotted)))
+    ]
+    features = [
+        _Feature(column, _kind(column, rule, relation.warehouse.dialect))
+        for column in columns
         if column is not time
-        and not column_fits(column.name, rule.exclude)
-        and (not rule.columns or column_fits(column.name, (*rule.columns, *shard.features)))
+        and not any(column_fits(name, rule.exclude) for name in (column.name, *column.path[:1]))
+        and (not rule.columns or column_fits(column.name, named))
     ]
     problems = {
         name: NotMeasurable("column_not_found", f"the source has no column {name!r}")
         for name in (*rule.columns, *(name for name in shard.features if not column_fits(name, rule.columns)))
-        if not column_fits(name, rule.exclude)
-        and not any(column_fits(column.name, [name]) for column in relation.columns)
+        if not column_fits(name, rule.exclude) and not any(column_fits(column.name, [name]) for column in columns)
     }
     if not features and not problems:
         raise NotMeasurable("no_columns", "the rule leaves no column to watch. Check its `columns` and `exclude`")
     return features, problems
 
 
-def _kind(column: Column, rule: DriftRule) -> FeatureKind:
+def _kind(column: Column, rule: DriftRule, dialect: str) -> FeatureKind:
     if column.kind is ColumnKind.BOOLEAN:
         return FeatureKind.BOOLEAN
     if column.kind is ColumnKind.TEXT or column_fits(column.name, rule.categorical):
         return FeatureKind.CATEGORY
-    return FeatureKind.NUMBER if column.kind.is_number else FeatureKind.OPAQUE
+    return FeatureKind.NUMBER if as_number(column, dialect) else FeatureKind.OPAQUE
+
+
+def _value(column: Column, kind: FeatureKind, dialect: str) -> exp.Expr:
+    return (as_number(column, dialect) if kind is FeatureKind.NUMBER else None) or column.expression()
 
 
 def _expressions(periods: Periods, features: Sequence[_Feature]) -> list[exp.Expr]:
     dialect = periods.relation.warehouse.dialect
-    return [cleaned(feature.column.expression(), feature.kind, dialect) for feature in features]
+    return [cleaned(_value(*feature, dialect), feature.kind, dialect) for feature in features]
 
 
 class _Counter:
@@ -217,9 +228,9 @@ class _SeparateCounter(_Counter):
             twin = self.reference.relation.column(column.name)
             if twin is None:
                 raise NotMeasurable("not_in_reference", f"the reference has no column {column.name!r}")
-            value: exp.Expr = twin.expression()
+            value = _value(twin, kind, dialect)
             # A file may keep a boolean as 0 and 1, and a code as a number.
-            if kind is FeatureKind.NUMBER and not twin.kind.is_number and twin.kind is not ColumnKind.BOOLEAN:
+            if kind is FeatureKind.NUMBER and not as_number(twin, dialect) and twin.kind is not ColumnKind.BOOLEAN:
                 if has_values(self.reference, twin.expression()) and has_values(self.periods, column.expression()):
                     detail = f"it is {column.type_name} here and {twin.type_name} in the reference"
                     raise NotMeasurable("type_differs", detail)

@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import duckdb
+from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure.csv_values import SavedFile, typed_columns
+from custodian_dagster.detectors.drift.measure.data_files import FolderColumns
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.detectors.drift.settings import CsvFormat
 
@@ -146,6 +148,7 @@ def load_csv(
     time_column: str | None,
     *,
     time_is_text: bool,
+    folders: FolderColumns | None = None,
 ) -> None:
     """Creates `table` from the files, whose columns are matched by name. Raises `NotMeasurable`."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
@@ -157,6 +160,10 @@ def load_csv(
         saved.append(SavedFile(file.name, delimiter))
         # A column with no name is a data frame's index or a spreadsheet's margin.
         named = {f"c{index}": name for index, name in enumerate(header) if name}
+        own = {name.casefold() for name in named.values()}
+        for name, cells in (folders or {}).items():
+            if own and name.casefold() not in own:
+                named[f"{exp.convert(cells[number]).sql('duckdb')} AS folder_{len(named)}"] = name
         for name in named.values():
             if name.casefold() not in names:
                 names[name.casefold()] = name
@@ -170,7 +177,7 @@ def load_csv(
                 f"quote = '\"', escape = '\"', max_line_size = {_LONGEST_FIELD})",
                 {"file": str(plain), "columns": {f"c{index}": "VARCHAR" for index in range(len(header))}},
             )
-            if time_column and time_column.casefold() not in map(str.casefold, header):
+            if time_column and time_column.casefold() not in map(str.casefold, named.values()):
                 timeless.append(file)
     if not names:
         raise _unreadable(files[0], "is empty")

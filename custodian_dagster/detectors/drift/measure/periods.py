@@ -93,6 +93,8 @@ def periods_of(relation: Relation, rule: DriftRule, days: Sequence[date], *, fil
     if column is None:
         names = some_of([column.name for column in relation.columns], 12)
         raise NotMeasurable("no_time_column", f"there is no column {rule.time_column!r}. The columns are {names}")
+    if column.spans_days:
+        raise NotMeasurable("no_time_column", f"{column.name} holds only the {column.grain} of a row, not its day")
     spec = TimeSpec(rule.timezone, rule.unit, rule.format)
     lanes = time_lanes(column, spec, dialect) or [_listed_lane(relation, column, spec, condition)]
     undated = 0

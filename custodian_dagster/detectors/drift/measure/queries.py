@@ -13,7 +13,7 @@ from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.model.text import one_line, shorten
 from custodian_dagster.warehouse.connection import Warehouse
 from custodian_dagster.warehouse.sql_parts import fill
-from custodian_dagster.warehouse.tables import Column, ColumnKind, column_kind
+from custodian_dagster.warehouse.tables import Column, ColumnKind
 
 _TYPE_FUNCTIONS = {"postgres": "PG_TYPEOF", "trino": "TYPEOF", "databricks": "TYPEOF", "bigquery": "TYPEOF"}
 
@@ -59,7 +59,7 @@ def columns_of_query(warehouse: Warehouse, query: exp.Query) -> tuple[Column, ..
         nothing = exp.select("*").from_(query.subquery("features")).limit(0).subquery(exp.to_identifier("q", True))
         probe = exp.select(*(exp.cast(call, "text") for call in calls)).from_(exp.select("1 AS one").subquery("one"))
         types = dict(zip(types, warehouse.run(probe.join(nothing, on="1 = 1", join_type="left"))[0], strict=True))
-    return tuple(Column(name, type_name, column_kind(type_name, dialect)) for name, type_name in types.items())
+    return tuple(warehouse.column(name, type_name) for name, type_name in types.items())
 
 
 def _inferred_types(warehouse: Warehouse, query: exp.Query) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A throwaway DuckDB database, through which files and data frames are counted like any table."""
 
-import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,6 +10,8 @@ import duckdb
 from pydantic import SecretStr
 
 from custodian_dagster.detectors.drift.measure.csv_files import load_csv
+from custodian_dagster.detectors.drift.measure.data_files import FolderColumns, are_parquet, data_files, folder_columns
+from custodian_dagster.detectors.drift.measure.parquet_files import load_parquet
 from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
 from custodian_dagster.detectors.drift.settings import DriftRule
 from custodian_dagster.settings.warehouses import WarehouseSettings
@@ -31,15 +32,30 @@ class ScratchDuckDb(DuckDbFile):
     def _connect(self, file: Path) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(file, config={"autoinstall_known_extensions": False})
 
-    def load_parquet(self, files: Sequence[Path]) -> None:
-        with self._failing_as("unreadable_file", "the Parquet data"):
-            names = [glob.escape(str(file)) for file in files]
-            self._connection.read_parquet(names, union_by_name=True).create_view(_TABLE)
+    def load_files(self, path: Path, rule: DriftRule) -> None:
+        files = data_files(path)
+        folders = folder_columns(files, path, rule.time_column)
+        if are_parquet(files, path):
+            self.load_parquet(files, folders)
+        else:
+            self.load_csv(files, rule, folders)
 
-    def load_csv(self, files: Sequence[Path], rule: DriftRule) -> None:
+    def load_parquet(self, files: Sequence[Path], folders: FolderColumns | None = None) -> None:
+        with self._failing_as("unreadable_file", "the Parquet data"):
+            load_parquet(self._connection, files, _TABLE, folders or {})
+
+    def load_csv(self, files: Sequence[Path], rule: DriftRule, folders: FolderColumns | None = None) -> None:
         with self._failing_as("unreadable_file", "the CSV data"):
-            as_text = bool(rule.format)
-            load_csv(self._connection, files, _TABLE, self._folder, rule.csv, rule.time_column, time_is_text=as_text)
+            load_csv(
+                self._connection,
+                files,
+                _TABLE,
+                self._folder,
+                rule.csv,
+                rule.time_column,
+                time_is_text=bool(rule.format),
+                folders=folders,
+            )
 
     def load_frame(self, frame: Any, adapter: str) -> None:
         if not hasattr(frame, "columns"):
@@ -54,7 +70,7 @@ class ScratchDuckDb(DuckDbFile):
             self._connection.unregister("frame")
 
     def loaded_table(self) -> Table:
-        return self.describe(self.tables())[0]
+        return self.describe([table for table in self.tables() if table.name == _TABLE])[0]
 
     @contextmanager
     def _failing_as(self, reason: str, what: str) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """Where a monitor's rows come from. Files and data frames go through DuckDB, so the same SQL counts them all."""
 
-import glob
 import importlib
 import inspect
 import sys
@@ -10,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from sqlglot import exp
@@ -24,12 +23,6 @@ from custodian_dagster.warehouse.connection import Warehouse
 from custodian_dagster.warehouse.locate import Located
 from custodian_dagster.warehouse.opening import open_warehouse
 from custodian_dagster.warehouse.tables import Column, Table
-
-if TYPE_CHECKING:
-    from custodian_dagster.detectors.drift.measure.scratch import ScratchDuckDb
-
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-_CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
 class QuerySource(msgspec.Struct, frozen=True, tag=True):
@@ -58,9 +51,11 @@ class Relation:
     warehouse: Warehouse
     expression: exp.Expr
     columns: tuple[Column, ...]
+    partition_grain: str = "day"
 
     def column(self, name: str) -> Column | None:
-        return Table("", "", "", columns=self.columns).column(name)
+        table = Table("", "", "", columns=self.columns, partition_grain=self.partition_grain)
+        return table.column(name, self.warehouse.dialect)
 
 
 @contextmanager
@@ -69,7 +64,8 @@ def open_source(source: Source, rule: DriftRule, start: datetime, end: datetime)
     if isinstance(source, Located | QuerySource):
         with open_warehouse(source.warehouse) as warehouse:
             if isinstance(source, Located):
-                relation = Relation(warehouse, source.table.expression(), source.table.columns)
+                table = source.table
+                relation = Relation(warehouse, table.expression(), table.columns, table.partition_grain)
             else:
                 query = parse_query(source.sql, warehouse.dialect)
                 relation = Relation(warehouse, query.subquery("features"), columns_of_query(warehouse, query))
@@ -80,47 +76,13 @@ def open_source(source: Source, rule: DriftRule, start: datetime, end: datetime)
 
     with TemporaryDirectory(prefix="custodian-") as folder, closing(ScratchDuckDb(Path(folder))) as scratch:
         if isinstance(source, FileSource):
-            _load_files(scratch, source.path, rule)
+            scratch.load_files(source.path, rule)
         else:
             scratch.load_frame(
                 _call_adapter(source, {**rule.arguments, **source.arguments}, start, end), source.function
             )
         table = scratch.loaded_table()
         yield Relation(scratch, table.expression(), table.columns)
-
-
-def _find_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        found = [file for file in path.rglob("*") if file.name.lower().endswith(_PARQUET_SUFFIXES + _CSV_SUFFIXES)]
-    else:
-        existing = next(parent for parent in path.parents if parent.is_dir())
-        pattern = str(path.relative_to(existing))
-        found = [existing / name for name in glob.glob(pattern, root_dir=existing, recursive=True)]  # noqa: PTH207
-    # Spark, macOS and Excel leave markers and lock files beside the data.
-    return sorted(file for file in found if file.is_file() and not file.name.startswith((".", "_", "~$")))
-
-
-def _load_files(scratch: "ScratchDuckDb", path: Path, rule: DriftRule) -> None:
-    files = _find_files(path)
-    if not files:
-        raise NotMeasurable("not_found", f"no Parquet or CSV file is at {path}. Correct the rule's `path`")
-    starts = set()
-    for file in files:
-        try:
-            with file.open("rb") as stream:
-                starts.add(stream.read(4))
-        except OSError as error:
-            raise NotMeasurable("unreadable_file", f"{file} cannot be read: {error.strerror}") from None
-    if starts == {b"PAR1"} or all(file.suffix.lower() in _PARQUET_SUFFIXES for file in files):
-        scratch.load_parquet(files)
-    elif b"PAR1" in starts:
-        raise NotMeasurable("unreadable_file", f"{path} has Parquet and other files. Narrow `path`, as in *.parquet")
-    elif starts & {b"PK\x03\x04", b"\xd0\xcf\x11\xe0"}:
-        raise NotMeasurable("unreadable_file", f"{path} holds a workbook or an archive. Save it as CSV or Parquet")
-    else:
-        scratch.load_csv(files, rule)
 
 
 def _call_adapter(source: AdapterSource, arguments: Mapping[str, Any], start: datetime, end: datetime) -> object:

@@ -1,6 +1,7 @@
 """The queries that count a table's rows into buckets. Each reads one SELECT of `period` and features `x0`, `x1`, …"""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -8,13 +9,19 @@ from sqlglot import exp
 
 from custodian_dagster.detectors.drift.model.counts import MIN_LABEL_ROWS, PERCENTILES, TOP_CATEGORIES
 from custodian_dagster.detectors.drift.model.verdicts import FeatureKind
-from custodian_dagster.warehouse.sql_parts import fenced, fill, search
+from custodian_dagster.warehouse.sql_parts import as_label, fenced, fill, search
+from custodian_dagster.warehouse.tables import Column
 
 NEW_LABELS = 5
 _LONGEST_LABEL = 256
 _LARGEST_NUMBER = 1e308
 # The logarithm of any double, plus the offset, is positive and fits a BIGINT when scaled.
 _LOG_OFFSET, _KEY_SCALE = 750, 1e15
+_QUANTITIES = {
+    ("postgres", "money"): "CAST(:x AS DECIMAL)",
+    ("postgres", "interval"): "EXTRACT(EPOCH FROM :x)",
+    ("duckdb", "interval"): "EXTRACT(EPOCH FROM :x)",
+}
 _VALUE_HASHES = {"duckdb": "HASH", "snowflake": "HASH", "databricks": "XXHASH64"}
 _TEXT_HASHES = {
     "postgres": "HASHTEXT",
@@ -42,6 +49,14 @@ def _double(value: float) -> exp.Literal:
     return exp.Literal(this=f"{value:.16e}", is_string=False)
 
 
+def as_number(column: Column, dialect: str) -> exp.Expr | None:
+    """None if it holds no quantity. An interval is taken in seconds."""
+    if column.kind.is_number:
+        return column.expression()
+    template = _QUANTITIES.get((dialect, re.split("[ (]", column.type_name.lower())[0]))
+    return fill(template, x=column.expression()) if template and not column.type_name.endswith("]") else None
+
+
 def cleaned(column: exp.Expr, kind: FeatureKind, dialect: str) -> exp.Expr:
     """A double or a text, and NULL for what is missing."""
     if kind is FeatureKind.OPAQUE:
@@ -51,7 +66,7 @@ def cleaned(column: exp.Expr, kind: FeatureKind, dialect: str) -> exp.Expr:
     if kind is FeatureKind.BOOLEAN:
         return fill("CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END", x=column)
     if kind is FeatureKind.CATEGORY:
-        return fill("SUBSTRING(CAST(:x AS TEXT), 1, :length)", x=column, length=_LONGEST_LABEL)
+        return as_label(column, _LONGEST_LABEL, dialect)
     # NaN and infinity fail this test on every engine. SQLite would cast any text to 0.
     finite = "ABS(CAST(:x AS DOUBLE)) <= :largest"
     if dialect == "sqlite":
@@ -193,7 +208,6 @@ def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect
 
     Only the commonest values of the reference, and the commonest that it lacks, come back with their labels.
     """
-    tie_break = fill('val COLLATE "C"') if dialect == "postgres" else exp.column("val")
     return _query(
         """
         SELECT slot, period, missing, novel, label, CASE WHEN label IS NULL THEN 0 ELSE MIN(place) END,
@@ -204,7 +218,7 @@ def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect
             END AS label
             FROM (
                 SELECT slot, period, val, n, known, missing, novel, weight, DENSE_RANK() OVER (
-                    PARTITION BY slot, missing, SIGN(known) ORDER BY weight DESC, :tie_break
+                    PARTITION BY slot, missing, SIGN(known) ORDER BY weight DESC, val
                 ) AS place
                 FROM (
                     SELECT slot, period, val, n, known, CASE WHEN known > 0 THEN known ELSE n END AS weight,
@@ -225,7 +239,6 @@ def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect
         top=TOP_CATEGORIES,
         new=NEW_LABELS,
         periods=reference_periods,
-        tie_break=tie_break,
     )
 
 

@@ -184,6 +184,7 @@ def _concluded(pair: Comparison, verdict: ColumnVerdict, checks: list[CheckResul
     if any(result.outcome is Outcome.TOO_VOLATILE for result in checks):
         detail = "too volatile to judge: its distribution changes this much on ordinary days. Its other checks passed"
         return replace(verdict, state=DriftState.UNMEASURED, reason="too_volatile", detail=detail)
-    return (
-        replace(verdict, detail="only the share of missing values is watched for this type") if is_opaque else verdict
-    )
+    if is_opaque:
+        detail = "values of this type are not compared. Only the share of missing ones was checked, and passed"
+        return replace(verdict, state=DriftState.UNMEASURED, reason="unsupported_type", detail=detail)
+    return verdict

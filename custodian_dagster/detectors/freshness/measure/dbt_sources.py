@@ -14,7 +14,8 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import some_of
 
 _SET_THE_MANIFEST = "Set `dbt: {manifest: target/manifest.json}` in the settings"
-_NAME = r'(\w+|"[^"]+"|`[^`]+`)'
+_PART = r'(?:\w+|"[^"]+"|`[^`]+`)'
+_NAME = rf"({_PART}(?:\.{_PART})*)"
 _TIME_TYPE = r"(?:timestamp\w*|datetime|date)"
 _COLUMN = re.compile(rf"{_NAME}(?:\s*::\s*{_TIME_TYPE})?|cast\s*\(\s*{_NAME}\s+as\s+{_TIME_TYPE}\s*\)", re.IGNORECASE)
 

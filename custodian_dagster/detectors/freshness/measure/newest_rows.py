@@ -15,7 +15,7 @@ from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.concurrency import SHARDS_AT_ONCE, useful_connections
 from custodian_dagster.warehouse.connection import Row, Warehouse
-from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
+from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
 from custodian_dagster.warehouse.opening import open_warehouse
 from custodian_dagster.warehouse.tables import Table
 from custodian_dagster.warehouse.time_values import Reading, may_be_a_time, read_time
@@ -107,8 +107,7 @@ def _outcome(warehouse: Warehouse, probe: Probe, scan: TableScan, window: Window
     except CannotMeasure as error:
         return error.obstacle
     except QueryFailed as error:
-        reasons: dict[type, Reason] = {QueryTimedOut: Reason.TIMED_OUT, OverBudget: Reason.OVER_BUDGET}
-        return Obstacle(reasons.get(type(error), Reason.UNREADABLE), str(error))
+        return Obstacle(Reason(error.reason or Reason.UNREADABLE), str(error))
     return measurement
 
 
@@ -117,7 +116,7 @@ def _scan(warehouse: Warehouse, scan: TableScan, window: Window, summary: Row | 
     try:
         _, rows, present, *cells = summary or warehouse.run(scan.summary(0, window))[0]
     except QueryFailed as error:
-        if scan.is_native or not scan.lanes or isinstance(error, QueryTimedOut | OverBudget):
+        if scan.is_native or not scan.lanes or error.reason:
             raise
         # An engine with no lenient cast fails on one impossible date, such as 30 February.
         return _scan(warehouse, scan.without_lanes(), window)

@@ -13,8 +13,6 @@ from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.warehouse.tables import Column, ColumnKind, Table
 from custodian_dagster.warehouse.time_columns import Lane, native_lane, not_before, sql_type, time_lanes
 
-_BIGQUERY_PSEUDO_COLUMNS = {"_PARTITIONTIME": ColumnKind.TIMESTAMPTZ, "_PARTITIONDATE": ColumnKind.DATE}
-
 
 class CannotMeasure(Exception):
     def __init__(self, reason: Reason, detail: str, next_step: str = "") -> None:
@@ -96,7 +94,7 @@ def plan_scan(table: Table, clock: ColumnClock, since: datetime | None, dialect:
     """Raises `CannotMeasure` when the clock does not fit the table."""
     if not table.columns:
         raise CannotMeasure(Reason.UNREADABLE, f"the columns of {table} cannot be listed")
-    column = table.column(clock.column)
+    column = table.column(clock.column, dialect)
     if column is None and clock.may_be_expression:
         scan = _expression_scan(table, _own_sql(clock.column, table, dialect, as_of), clock.spec, dialect)
     else:
@@ -118,11 +116,9 @@ def _count(value: exp.Expr) -> exp.Expr:
 
 
 def _column(table: Table, name: str, dialect: str, next_step: str = "") -> Column:
-    if column := table.column(name):
+    if column := table.column(name, dialect):
         return column
-    if dialect == "bigquery" and (kind := _BIGQUERY_PSEUDO_COLUMNS.get(name.upper())):
-        return Column(name.upper(), kind.value, kind)
-    times = [column.name for column in table.columns if column.kind.is_time]
+    times = [each.name for column in table.columns for each in (column, *column.nested) if each.kind.is_time]
     hint = f"; its time columns are {some_of(times)}" if times else ""
     raise CannotMeasure(Reason.NO_CLOCK, f"{table} has no column {name}{hint}", next_step)
 
@@ -140,8 +136,8 @@ def _expression_scan(table: Table, value: exp.Expr, spec: TimeSpec, dialect: str
     inner = value.unnest()
     while isinstance(inner, exp.Cast) and inner.to.is_type(*exp.DataType.TEMPORAL_TYPES):
         inner = inner.this.unnest()
-    if isinstance(inner, exp.Column):
-        return _column_scan(table, _column(table, inner.name, dialect), spec, dialect)
+    if column := table.referred_to(inner, dialect):
+        return _column_scan(table, column, spec, dialect)
     if dialect == "sqlite":
         return TableScan(table, exp.paren(value), (), spec, "expression", is_native=False)
     instant = exp.Cast(this=value, to=sql_type(ColumnKind.TIMESTAMPTZ, dialect))
@@ -161,7 +157,8 @@ def _own_sql(text: str, table: Table, dialect: str, as_of: datetime, next_step: 
 
     def resolved(node: exp.Expr) -> exp.Expr:
         if isinstance(node, exp.Column):
-            return _column(table, node.name, dialect, next_step).expression()
+            name = ".".join(part.name for part in node.parts)
+            return (table.referred_to(node, dialect) or _column(table, name, dialect, next_step)).expression()
         is_now = isinstance(node, exp.CurrentTimestamp) or (
             isinstance(node, exp.Anonymous) and node.name.lower() == "now"
         )

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"
     TIMED_OUT = "timed_out"
     OVER_BUDGET = "over_budget"
+    ROWS_HIDDEN = "rows_hidden"
     NO_WAREHOUSE = "no_warehouse"
     AMBIGUOUS = "ambiguous"
     WAREHOUSE_DOWN = "warehouse_down"

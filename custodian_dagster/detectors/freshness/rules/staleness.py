@@ -32,6 +32,7 @@ _NEXT_STEPS = {
     Reason.UNREADABLE: "Select from it with Custodian's account. A grant may be missing, or a view may be broken.",
     Reason.TIMED_OUT: "Give the rule a `lookback`, or the warehouse a longer `timeout`.",
     Reason.OVER_BUDGET: "Give the rule a `lookback` and a `partition_column`, or raise the warehouse's `max_bytes`.",
+    Reason.ROWS_HIDDEN: "Let Custodian's account see every row, or put the promise on a table where it does.",
     Reason.NO_WAREHOUSE: "Add its database under `warehouses:`, or set `clock: operation` to use the catalogue.",
     Reason.AMBIGUOUS: "Say which warehouse holds it, with `platform_instance`, `env` or `match` under `warehouses:`.",
     Reason.WAREHOUSE_DOWN: "Run `custodian health` once the warehouse is back.",

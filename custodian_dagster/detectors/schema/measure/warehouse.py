@@ -15,7 +15,7 @@ class Listing(NamedTuple):
 
 
 def read_listings(tables: Sequence[Entity], estate: Estate, settings: Settings) -> dict[str, Listing]:
-    """By urn. A table that no warehouse is configured for is left out."""
+    """By urn. A table that no warehouse is configured for, or shows in full, is left out."""
     if not (tables and settings.warehouses and settings.schema_options.warehouse):
         return {}
     # A run with no warehouse never loads sqlglot or a driver.
@@ -24,6 +24,8 @@ def read_listings(tables: Sequence[Entity], estate: Estate, settings: Settings) 
     listings = {}
     for urn, place in locate_tables(tables, estate, settings.warehouses).items():
         if isinstance(place, Located):
+            if place.table.may_hide_columns:
+                continue
             columns = tuple((column.name, column.type_name) for column in place.table.columns)
             listings[urn] = Listing(place.warehouse.platform, columns)
         elif place.problem in (Problem.WAREHOUSE_DOWN, Problem.NOT_FOUND):

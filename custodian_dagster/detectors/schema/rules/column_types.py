@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from custodian_dagster.detectors.schema.model import Field
 from custodian_dagster.model.findings import Severity
+from custodian_dagster.model.record_types import own_members
 
 UNION = " | "
 
@@ -30,11 +31,6 @@ _INTEGER_DIGITS = {
 }
 _ARRAY = re.compile(r"(?:array|list)[<(](.*)[>)]|(.*)\[\d*\]|array|list", re.I)
 _UNSIGNED = re.compile(r"u(\w*int\w*)|(\w+) unsigned(?: zerofill)?")
-_RECORD = re.compile(r"(?:struct|row|tuple)\s*[(<](.+)[)>]", re.I | re.S)
-# Hive and Spark leave any name unquoted before its colon.
-_NAME = r""""((?:[^"]|"")+)"|`([^`]+)`|([^\s:"'`(<][^:"'`(<]*?(?=\s*:)|\w+)"""
-_MEMBER = re.compile(rf"\s*(?:{_NAME})(?:\s*:\s*|\s+)(\w.*?)(?: comment '(?:[^'\\]|\\.)*')?\s*", re.I | re.S)
-_TOKEN = re.compile(r"""(["'`]).*?\1|[(<>),]""", re.S)
 _FAMILIES = {
     "text": r"n?(var|bp)?char(acter)?2?( varying)?|(n|ci|tiny|medium|long)?text|string|str|n?clob|(large_?)?utf8",
     "decimal": r"(big)?(decimal|numeric)|dec|number|decimal128",
@@ -128,16 +124,7 @@ def record_members(native: str) -> tuple[tuple[str, str], ...]:
     """The names and types in `STRUCT(a INT, b TEXT)` or `struct<a:int>`, or an array of them. Else empty."""
     while array := _ARRAY.fullmatch(native):
         native = array[1] or array[2] or ""
-    if not (record := _RECORD.fullmatch(native)):
-        return ()
-    inner, depth, start, parts = f"{record[1]},", 0, 0, []
-    for token in _TOKEN.finditer(inner):
-        depth += (token[0] in "(<") - (token[0] in ")>")
-        if token[0] == "," and not depth:
-            parts.append(_MEMBER.fullmatch(inner, start, token.start()))
-            start = token.end()
-    members = tuple(((part[1] or part[2] or part[3]).replace('""', '"'), part[4]) for part in parts if part)
-    return members if len(members) == len(parts) else ()
+    return own_members(native)
 
 
 def are_unlike(one: str, other: str, platform: str) -> bool:

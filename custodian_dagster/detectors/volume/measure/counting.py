@@ -19,7 +19,7 @@ from custodian_dagster.model.text import one_line
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.concurrency import useful_connections
 from custodian_dagster.warehouse.connection import Row, Warehouse
-from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
+from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
 from custodian_dagster.warehouse.opening import open_warehouse
 from custodian_dagster.warehouse.tables import Table
 from custodian_dagster.warehouse.time_values import read_time
@@ -184,5 +184,5 @@ def _tally(scan: Scan, rows: Iterable[Row]) -> _Tally:
 
 
 def _uncounted(error: Exception) -> Uncounted:
-    reasons = {QueryTimedOut: Reason.TIMED_OUT.value, OverBudget: Reason.OVER_BUDGET.value, NoSuchColumn: "no_column"}
-    return Uncounted(reasons.get(type(error), Reason.UNREADABLE.value), str(error))
+    reason = error.reason if isinstance(error, QueryFailed) else "no_column"
+    return Uncounted(reason or Reason.UNREADABLE.value, str(error))

@@ -13,14 +13,13 @@ from custodian_dagster.detectors.volume.model.monitors import Query
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.model.times import day_start
-from custodian_dagster.warehouse.sql_parts import fenced, fill, search
+from custodian_dagster.warehouse.sql_parts import as_label, fenced, fill, search
 from custodian_dagster.warehouse.tables import Column, ColumnKind, Table
 from custodian_dagster.warehouse.time_columns import Lane, not_before, time_lanes
 
 _LONGEST_LABEL = 80
 # A partition may be cut by another time than the one that is counted.
 _PARTITION_SLACK = timedelta(days=2)
-_BIGQUERY_PSEUDO_COLUMNS = {"_PARTITIONTIME": ColumnKind.TIMESTAMPTZ, "_PARTITIONDATE": ColumnKind.DATE}
 
 
 class NoSuchColumn(Exception):
@@ -46,7 +45,9 @@ class Scan:
         """Raises `NoSuchColumn`."""
         if (name := self.query.time_column) is None:
             return None
-        column = self.column(name if self.table.column(name) else _under_casts(name, self.dialect))
+        column = self.table.column(name) or _under_casts(name, self.table, self.dialect) or self.column(name)
+        if column.spans_days:
+            raise NoSuchColumn(f"{column.name} holds only the {column.grain} of a row, not its day")
         if column.kind in (ColumnKind.BOOLEAN, ColumnKind.OTHER) and self.dialect != "sqlite":
             raise NoSuchColumn(f"{column.name} is of type {column.type_name}, which holds no date")
         return column
@@ -72,10 +73,8 @@ class Scan:
         return bool(self.lanes) or self.time is None
 
     def column(self, name: str) -> Column:
-        if column := self.table.column(name):
+        if column := self.table.column(name, self.dialect):
             return column
-        if self.dialect == "bigquery" and (kind := _BIGQUERY_PSEUDO_COLUMNS.get(name.upper())):
-            return Column(name.upper(), kind.value, kind)
         raise NoSuchColumn(
             f"{self.table} has no column {name}; it has {some_of([c.name for c in self.table.columns], 12)}"
         )
@@ -105,8 +104,7 @@ class Scan:
         )
 
     def segments(self, name: str) -> exp.Select:
-        label = fill("SUBSTRING(CAST(:x AS TEXT), 1, :length)", x=self.column(name).expression(), length=_LONGEST_LABEL)
-        return self.rows(0, label)
+        return self.rows(0, as_label(self.column(name).expression(), _LONGEST_LABEL, self.dialect))
 
     def _bounds(self) -> list[exp.Expr]:
         """On bare columns, so that the warehouse can skip partitions."""
@@ -162,12 +160,12 @@ def counting(scan: Scan, selects: Sequence[exp.Select]) -> exp.Select:
     )
 
 
-def _under_casts(text: str, dialect: str) -> str:
-    """The column in dbt's `loaded_at::timestamp`. Any other expression stays as it is, and names no column."""
+def _under_casts(text: str, table: Table, dialect: str) -> Column | None:
+    """The column in dbt's `loaded_at::timestamp`. Any other expression names none."""
     try:
         inner = sqlglot.parse_one(text, dialect=dialect).unnest()
     except sqlglot.errors.SqlglotError:
-        return text
+        return None
     while isinstance(inner, exp.Cast):
         inner = inner.this.unnest()
-    return inner.name if isinstance(inner, exp.Column) else text
+    return table.referred_to(inner, dialect)

@@ -1,0 +1,147 @@
+"""Which files at a rule's `path` hold its rows, and which columns stand only in the names of their folders."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from custodian_dagster.detectors.drift.model.verdicts import NotMeasurable
+
+FolderColumns = Mapping[str, Sequence[str | None]]
+"""By a column's name, its value for each file."""
+
+_PARQUET_MAGIC = b"PAR1"
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_READABLE = re.compile(r".*\.(parquet(\.\w+)?|parq|pq|[ct]sv(\.gz)?)", re.IGNORECASE)
+_OTHER_DATA = re.compile(
+    r".*\.(orc|avro|feather|arrow|(jsonl|ndjson)(\.\w+)?|json\.\w+|[ct]sv\.(bz2|zst|xz|lz4|snappy|zip))|part-.*\.json",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(r"~\$.*|.*[._](tmp|temp|crc|part|inprogress|_COPYING_|\$folder\$)", re.IGNORECASE)
+# Only the log of such a table tells which of its files are live. Replaced ones stay on disk.
+_TABLE_FORMATS = {
+    "a Delta table": ("_delta_log",),
+    "an Iceberg table": ("metadata/*.metadata.json*", "metadata/snap-*.avro"),
+    "a Hudi table": (".hoodie",),
+    "a Paimon table": ("snapshot/snapshot-*",),
+    "a DuckLake table": ("ducklake-*.parquet",),
+    "a Hive ACID table": ("_orc_acid_version", "delta_[0-9][0-9][0-9][0-9][0-9][0-9][0-9]_[0-9]*"),
+    "the output of a Spark stream": ("_spark_metadata",),
+    "the output of a Databricks job": ("_committed_*",),
+}
+_NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+
+
+def _unreadable(problem: str) -> NotMeasurable:
+    return NotMeasurable("unreadable_file", problem)
+
+
+def _root(path: Path) -> Path:
+    """The folder itself, or the last one before a file's name or a glob's first wildcard."""
+    return next(each for each in (path, *path.parents) if each.is_dir())
+
+
+def _is_work(name: str) -> bool:
+    """Spark, Flink, macOS and Excel leave markers, locks and half-written files beside the data."""
+    is_hidden = name.startswith(".") or (name.startswith("_") and "=" not in name)
+    return is_hidden or bool(_UNFINISHED.fullmatch(name))
+
+
+def data_files(path: Path) -> list[Path]:
+    """Raises `NotMeasurable` if there is none, or if reading them all would not give the table's rows."""
+    if path.is_file():
+        return [path]
+    root = _root(path)
+    matches = [root]
+    if root != path:
+        pattern = path.relative_to(root)
+        names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / name for name in names if not any(map(_is_work, set(Path(name).parts) - set(pattern.parts)))]
+    files = [match for match in matches if match.is_file()]
+    if not files:
+        found = [file for folder in matches for file in _walk(folder, set())]
+        _refuse_table_formats([*matches, *(file.parent for file in found)], root)
+        if other := next((file for file in found if _OTHER_DATA.fullmatch(file.name)), None):
+            raise _unreadable(f"{other} is neither Parquet nor CSV. Convert it, or narrow `path`, as in **/*.parquet")
+        # Hive and Trino write Parquet files with no suffix.
+        files = [file for file in found if _READABLE.fullmatch(file.name) or _start(file) == _PARQUET_MAGIC]
+    else:
+        _refuse_table_formats([file.parent for file in files], root)
+    if not files:
+        raise NotMeasurable("not_found", f"no Parquet or CSV file is at {path}. Correct the rule's `path`")
+    # A link such as `latest` would have its rows counted twice. The file's own path has the better folder names.
+    real, by_target = root.resolve(), {}
+    for file in sorted(files):
+        if (target := file.resolve()) not in by_target or target == real / file.relative_to(root):
+            by_target[target] = file
+    return sorted(by_target.values())
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    """Links are followed, though not in circles."""
+    if not folder.is_dir() or (real := folder.resolve()) in above:
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not _is_work(entry.name)]
+    except OSError as error:
+        raise _unreadable(f"{folder} cannot be listed: {error.strerror}") from None
+    for entry in entries:
+        yield from [Path(entry)] if entry.is_file() else _walk(Path(entry), above | {real})
+
+
+def _refuse_table_formats(folders: Sequence[Path], root: Path) -> None:
+    # `path` may name a partition, or Iceberg's `data`, below the folder that has the log.
+    top = _table_root(root)
+    top = top.parent if top.name == "data" else top
+    for folder in sorted(
+        {each for start in set(folders) for each in (start, *start.parents) if each.is_relative_to(top)}
+    ):
+        for what, signs in _TABLE_FORMATS.items():
+            if any(next(folder.glob(sign), None) for sign in signs):
+                problem = f"{folder} is {what}, and only its log tells which files are live"
+                raise NotMeasurable("table_format", f"{problem}. Read it through a warehouse, or with an `adapter`")
+
+
+def _table_root(root: Path) -> Path:
+    return next((each for each in (root, *root.parents) if "=" not in each.name), root)
+
+
+def _start(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(len(_PARQUET_MAGIC))
+    except OSError as error:
+        raise _unreadable(f"{file} cannot be read: {error.strerror}") from None
+
+
+def are_parquet(files: Sequence[Path], path: Path) -> bool:
+    """Else they are CSV. Raises `NotMeasurable` for a mixture, or for anything else."""
+    starts = set(map(_start, files))
+    if starts == {_PARQUET_MAGIC} or all(file.suffix.lower() in _PARQUET_SUFFIXES for file in files):
+        return True
+    if _PARQUET_MAGIC in starts:
+        raise _unreadable(f"{path} has Parquet and other files. Narrow `path`, as in *.parquet")
+    if starts & {b"PK\x03\x04", b"\xd0\xcf\x11\xe0"}:
+        raise _unreadable(f"{path} holds a workbook or an archive. Save it as CSV or Parquet")
+    return False
+
+
+def folder_columns(files: Sequence[Path], path: Path, time_column: str | None) -> FolderColumns:
+    """From folders such as `dt=2026-03-09`. Under `year=` and `month=`, the time column `day` is the whole date."""
+    top = _table_root(_root(path))
+    spellings: dict[str, str] = {}
+    by_file = []
+    for file in files:
+        values = {}
+        for folder in file.relative_to(top).parts[:-1]:
+            name, is_named, value = map(unquote, folder.partition("="))
+            if name and is_named:
+                spellings.setdefault(name.casefold(), name)
+                values[name.casefold()] = None if value in _NULL_FOLDERS else value
+        parts = [values.get(part) or "" for part in ("year", "month", "day")]
+        if (time_column or "").casefold() == "day" and all(map(str.isdecimal, parts)):
+            values["day"] = "-".join(part.zfill(2) for part in parts)
+        by_file.append(values)
+    return {name: [values.get(folded) for values in by_file] for folded, name in spellings.items()}

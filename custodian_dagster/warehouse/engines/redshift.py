@@ -1,0 +1,17 @@
+"""Redshift."""
+
+import sqlalchemy
+
+from custodian_dagster.warehouse.engines.information_schema import InformationSchema
+
+
+class Redshift(InformationSchema):
+    # Unlike information_schema, these have external tables and the columns of late-binding views.
+    _TABLES = "svv_tables"
+    _COLUMNS = "svv_columns"
+    _SYSTEM_SCHEMAS = ("information_schema", "pg_automv", "pg_catalog", "pg_internal")
+
+    def _read_url(self) -> sqlalchemy.URL:
+        """On connecting, PostgreSQL's dialect asks for a setting that Redshift lacks."""
+        url = super()._read_url()
+        return url.set(drivername="redshift+psycopg2") if url.get_backend_name() == "postgresql" else url
