@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install demo ui test test-services test-live soak lint bench pins schema
+.PHONY: help install demo ui test test-services test-engines test-live soak lint bench pins schema
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 16
@@ -29,8 +29,21 @@ ui: install ## Open Dagster on the demo
 test: install ## The tests that start no daemon, browser or worker
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not services"
 
-test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, MariaDB, the wheel
+test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, MariaDB, ZetaSQL, the wheel
 	$(BIN)/pytest -m services
+
+test-engines: install .engines/servers .engines/fakesnow ## The warehouse contract on MySQL, Trino, Spark and a Snowflake emulator
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[test-engines]'
+	CUSTODIAN_TEST_ENGINES="$(CURDIR)/.engines" PATH="$(CURDIR)/.engines/servers/bin:$$PATH" \
+		$(BIN)/pytest tests/contract -m "engines or services"
+
+.engines/servers:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Trino, Java and MySQL."; exit 2; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge trino-server=434 mysql-server
+
+# Apart, since it needs another sqlglot than ours.
+.engines/fakesnow:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'fakesnow[server]==0.12.1' || { rm -rf $@; exit 1; }
 
 test-live: install ## The catalogue contract against DATAHUB_GMS_URL
 	@test -n "$$DATAHUB_GMS_URL" || { echo "Export DATAHUB_GMS_URL first. This test writes, so it does not read .env."; exit 2; }

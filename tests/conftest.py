@@ -25,6 +25,7 @@ os.environ.update(
     DATAHUB_TELEMETRY_ENABLED="false",
     DO_NOT_TRACK="1",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
+    SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true",
 )
 
 

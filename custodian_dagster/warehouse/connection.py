@@ -18,10 +18,11 @@ from custodian_dagster.warehouse.tables import Column, ColumnKind, Table, column
 
 Row = tuple[Any, ...]
 _QUOTES_A_VALUE = re.compile(
-    r"conver(t|sion)|\bcast|invalid|incorrect|out of range|overflow|parse|malformed|not recognized", re.IGNORECASE
+    r"conver(t|sion)|\bcast|invalid (input (syntax|value)|date|time)|incorrect|out of range|overflow|parse|malformed|not recognized",
+    re.IGNORECASE,
 )
 # BigQuery gives the value after a colon, with no quotes.
-_ENDS_IN_A_VALUE = re.compile(r"\b((?:bad|invalid|overflow|(?:int64|numeric) out of range)\b[\w ]*: ).*", re.IGNORECASE)
+_ENDS_IN_A_VALUE = re.compile(r"\b((?:(?:bad|invalid) \w+ value|\w+ overflow|\w+ out of range): ).*", re.IGNORECASE)
 
 
 class QueryWatch:

@@ -107,12 +107,15 @@ class Server(Warehouse):
         return url
 
     def _engine_options(self) -> dict[str, Any]:
+        return {"connect_args": self._usual_arguments() | self.settings.driver_arguments()}
+
+    def _usual_arguments(self) -> dict[str, Any]:
+        """For the driver, unless `connect_args` says otherwise."""
         takes_timeout = self._url.get_backend_name() in ("postgresql", "mysql", "mariadb")
         takes_timeout |= self._url.drivername == "redshift+psycopg2"
-        own = (
+        return (
             {"connect_timeout": _CONNECT_SECONDS} if takes_timeout and "connect_timeout" not in self._url.query else {}
         )
-        return {"connect_args": own | self.settings.driver_arguments()}
 
     def _connect(self) -> None:
         try:

@@ -9,7 +9,13 @@ import pyarrow.parquet as pq
 from tests.support.aspects import table, used_pair
 from tests.support.slack import serve_slack
 
-SECRETS = {"password": "pw-7c1d9e", "hook": "hook-55aa31", "api_key": "sk-0b8f42", "mail": "mail-e61c07"}
+SECRETS = {
+    "password": "pw-7c1d9e",
+    "hook": "hook-55aa31",
+    "api_key": "sk-0b8f42",
+    "mail": "mail-e61c07",
+    "argument": "arg-93d2b6",
+}
 
 
 def stored_bytes(folder):
@@ -33,7 +39,13 @@ def test_secrets_stay_in_the_process(remote_site):
         closed.bind(("127.0.0.1", 0))
         port = closed.getsockname()[1]
         site.configure(
-            warehouses=[{"platform": "postgres", "url": f"postgresql://u:{SECRETS['password']}@127.0.0.1:{port}/db"}],
+            warehouses=[
+                {
+                    "platform": "postgres",
+                    "url": f"postgresql://u:{SECRETS['password']}@127.0.0.1:{port}/db",
+                    "connect_args": {"sslpassword": SECRETS["argument"]},
+                }
+            ],
             freshness=[{"match": "shop.mart", "column": "at", "every": "1h"}],
             drift=[{"match": "shop.mart", "time_column": "at"}],
             slack={"webhook_url": slack.webhook(SECRETS["hook"])},

@@ -41,10 +41,20 @@ def since(frame, day=DAY):
     return frame["at"] >= pd.Timestamp(day)
 
 
+def _types_of(frame, given):
+    return {column: given.get(column) or _TYPES[frame[column].dtype.kind] for column in frame}
+
+
+def source_of(engine, frame, **types):
+    """The frame as the table `features` of a contract engine."""
+    engine.load("features", frame, _types_of(frame, types))
+    return table_source(engine, "features")
+
+
 def load(scratch, name, frame, **types):
     """Creates or replaces a table in a `ScratchWarehouse`."""
     scratch.execute(f"DROP TABLE IF EXISTS {quoted(name)}")
-    scratch.create(name, {column: types.get(column) or _TYPES[frame[column].dtype.kind] for column in frame})
+    scratch.create(name, _types_of(frame, types))
     if scratch.engine == "duckdb":
         with duckdb.connect(scratch.file) as connection:
             connection.register("given", frame)

@@ -45,19 +45,21 @@ class Server:
 
     def execute(self, *statements, database=None):
         """As the administrator. Gives the rows of the last statement."""
-        connection = pymysql.connect(host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True)
+        connection = pymysql.connect(
+            host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True, ssl_disabled=True
+        )
         with closing(connection), connection.cursor() as cursor:
             for statement in statements:
                 cursor.execute(statement)
             return cursor.fetchall()
 
     def create_database(self, *grants):
-        """A new database, and the URL of an account that may select from it."""
+        """A new database, and the URL of an account that may select from it. TLS would double the tests' time."""
         name = f"shop_{next(self._numbers)}"
         account = f"'{name}'@'127.0.0.1'"
         granted = (f"GRANT {each.format(name)} TO {account}" for each in ("SELECT ON {}.*", *grants))
         self.execute(f"CREATE DATABASE {name}", f"CREATE USER {account}", *granted)
-        return name, f"mysql+pymysql://{name}@127.0.0.1:{self.port}/{name}"
+        return name, f"mysql+pymysql://{name}@127.0.0.1:{self.port}/{name}?ssl_disabled=true"
 
     def restart(self):
         self._process.terminate()

@@ -4,6 +4,8 @@ import random
 from datetime import datetime, time, timedelta
 
 from custodian_dagster.detectors.volume.detector import detect_volume
+from custodian_dagster.detectors.volume.measure.counting import Probe, VolumeShard, count_shard
+from custodian_dagster.warehouse.opening import open_warehouse
 from tests.support.aspects import NOW, table, urn
 from tests.support.warehouses import ScratchWarehouse
 
@@ -25,6 +27,13 @@ def orders_of(day, rows=None):
         (day.toordinal() % 10_000 * 1000 + n, STORES[n % 5], start + timedelta(seconds=n * 86_400 // rows))
         for n in range(rows)
     ]
+
+
+def count(scratch, queries, **warehouse):
+    with open_warehouse(scratch.settings()) as connection:
+        tables = {table.name: table for table in connection.describe(connection.tables())}
+    probes = tuple(Probe(name, tables[name], query) for name, query in queries.items())
+    return count_shard(VolumeShard(scratch.settings(**warehouse), probes, NOW))
 
 
 class Shop:

@@ -6,13 +6,14 @@ from contextlib import closing
 import pytest
 import sqlglot
 from pydantic import ValidationError
+from sqlalchemy.engine.default import DefaultDialect
 
 from custodian_dagster.model.query_label import QUERY_LABEL, is_own_query
 from custodian_dagster.settings.warehouses import WarehouseSettings
+from custodian_dagster.warehouse.engines.postgres import Postgres
 from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
 from custodian_dagster.warehouse.opening import check_warehouse, open_warehouse
-from custodian_dagster.warehouse.servers import Postgres, Server
-from custodian_dagster.warehouse.tables import ColumnKind, column_kind
+from custodian_dagster.warehouse.servers import Server
 from tests.support.postgres import postgres_server
 from tests.support.warehouses import ENGINES, ScratchWarehouse
 
@@ -22,19 +23,6 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT 1 - i FROM n) SELEC
 @pytest.fixture(params=ENGINES)
 def scratch(request, tmp_path):
     return ScratchWarehouse(request.param, tmp_path)
-
-
-def test_tables_and_columns_are_listed_as_the_warehouse_spells_them(scratch):
-    scratch.create("Odd 100% 'name':x", {"At": "TIMESTAMP", "day": "DATE", "n": "BIGINT", "note": "VARCHAR(9)"})
-    scratch.execute("CREATE VIEW v AS SELECT 1 AS one")
-    with open_warehouse(scratch.settings()) as warehouse:
-        table, view = warehouse.describe(warehouse.tables())
-        assert warehouse.run(sqlglot.select("COUNT(*)").from_(table.expression())) == [(0,)]
-    assert (table.catalog, table.schema, table.name) == (scratch.database, scratch.schema, "Odd 100% 'name':x")
-    assert [column.kind for column in table.columns] == ["timestamp", "date", "integer", "text"]
-    assert table.column("at").name == "At"
-    assert (table.is_view, view.is_view) == (False, True)
-    assert check_warehouse(scratch.settings()) == "2 tables and views"
 
 
 def test_the_connection_itself_refuses_writes(scratch):
@@ -134,23 +122,6 @@ def test_an_unusable_url_is_refused_without_showing_it(url):
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("type_name", "dialect", "kind"),
-    [
-        ("timestamp(3) with time zone", "postgres", ColumnKind.TIMESTAMPTZ),
-        ("TIMESTAMP_NS", "duckdb", ColumnKind.TIMESTAMP),
-        ("TIMESTAMP_LTZ", "snowflake", ColumnKind.TIMESTAMPTZ),
-        ("TIMESTAMP", "bigquery", ColumnKind.TIMESTAMPTZ),
-        ("DATETIME", "bigquery", ColumnKind.TIMESTAMP),
-        ("DECIMAL(18,3)[]", "duckdb", ColumnKind.OTHER),
-        ("interval", "postgres", ColumnKind.OTHER),
-        ("time without time zone", "postgres", ColumnKind.OTHER),
-    ],
-)
-def test_type_names_have_a_kind(type_name, dialect, kind):
-    assert column_kind(type_name, dialect) is kind
-
-
 def test_the_listing_for_other_engines_agrees_with_postgres_own(tmp_path):
     scratch = ScratchWarehouse("postgres", tmp_path)
     scratch.create("Orders", {"at": "TIMESTAMPTZ", "local": "TIMESTAMP(3)", "n": "NUMERIC(9,2)", "s": "VARCHAR(5)"})
@@ -162,3 +133,54 @@ def test_the_listing_for_other_engines_agrees_with_postgres_own(tmp_path):
         return {(t.catalog, str(t), t.is_view): [(c.name, c.kind) for c in t.columns] for t in tables}
 
     assert listing(Server(scratch.settings())) == listing(Postgres(scratch.settings())) != {}
+
+
+def test_connect_args_reach_the_driver_with_their_types_and_stay_secret(tmp_path):
+    scratch = ScratchWarehouse("postgres", tmp_path)
+    given = {"options": "-c work_mem=7MB", "connect_timeout": 3, "user": "custodian"}
+    settings = scratch.settings(url=scratch.url.replace("custodian@", ""), connect_args=given)
+    with open_warehouse(settings) as warehouse:
+        assert warehouse.metadata("SHOW work_mem") == [("7MB",)]
+    assert (settings.driver_arguments(), settings.account) == (given, "custodian")
+    assert {settings: 1}[pickle.loads(pickle.dumps(settings))]
+
+    wrong = scratch.settings(
+        connect_args={"dbname": "hunter2", "ssl": {"keys": 1, "key": "hunter3"}, "tags": ["hunter4"]}
+    )
+    assert wrong.driver_arguments()["ssl"] == {"keys": 1, "key": "hunter3"}
+    assert (wrong.secret_arguments(), wrong == settings) == (["hunter2", "hunter3", "hunter4"], False)
+    assert "hunter" not in f"{wrong!r} {wrong.model_dump_json()} {wrong.label}"
+    with pytest.raises(WarehouseDown, match=r'database "\*\*\*" does not exist'):
+        check_warehouse(scratch.settings(connect_args={"dbname": "hunter2"}))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"url": "trino://reader@127.0.0.1:8080"}, "trino://user@host:8080/catalog"),
+        ({"url": "trino://reader@127.0.0.1:8080/?source=x"}, "needs its catalog"),
+        ({"url": "clickhouse://reader@127.0.0.1/shop"}, "clickhouse:// databases are not supported"),
+        ({"url": "mssql+pyodbc://reader@127.0.0.1/shop"}, "mssql:// databases are not supported"),
+        ({"url": "duckdb:///shop.duckdb", "connect_args": {"threads": 1}}, "takes no connect_args"),
+    ],
+)
+def test_settings_that_cannot_connect_are_refused(given, words):
+    with pytest.raises(ValidationError, match=words):
+        WarehouseSettings(platform="shop", **given)
+
+
+def test_redshift_is_not_asked_for_what_only_postgres_has(tmp_path, monkeypatch):
+    """On PostgreSQL, with look-alikes of Redshift's views."""
+    scratch = ScratchWarehouse("postgres", tmp_path)
+    scratch.create("orders", {"at": "TIMESTAMPTZ"})
+    for view in ("tables", "columns"):
+        scratch.execute(
+            f"CREATE VIEW svv_{view} AS SELECT * FROM information_schema.{view} WHERE table_name = 'orders'"
+        )
+    monkeypatch.setattr("custodian_dagster.warehouse.servers.session_setup", lambda *_: [])
+    asked, execute = [], DefaultDialect.do_execute
+    monkeypatch.setattr(DefaultDialect, "do_execute", lambda *given: asked.append(given[2]) or execute(*given))
+    with open_warehouse(scratch.settings(platform="redshift", connect_args={"sslmode": "disable"})) as warehouse:
+        [table] = warehouse.describe(warehouse.tables())
+    assert (str(table), table.column("at").kind) == ("public.orders", "timestamptz")
+    assert asked and not any("standard_conforming_strings" in sql for sql in asked)

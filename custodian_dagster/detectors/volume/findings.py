@@ -38,6 +38,7 @@ _ADVICE = {
 _REMEDIES = {
     Reason.TIMED_OUT: "Give its rule under `volume:` a `partition_column`, or the warehouse a longer `timeout`.",
     Reason.OVER_BUDGET: "Give its rule under `volume:` a `partition_column`, or raise the warehouse's `max_bytes`.",
+    Reason.ROWS_HIDDEN: "Let Custodian's account see every row.",
     Reason.NO_WAREHOUSE: "Add its database under `warehouses:`.",
 }
 _CRITICAL_LOSS = 0.75

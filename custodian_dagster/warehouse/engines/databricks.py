@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
+from typing import Any
 
 from sqlglot import exp
 
@@ -13,6 +14,9 @@ from custodian_dagster.warehouse.tables import Table
 
 
 class Databricks(Server):
+    def _usual_arguments(self) -> dict[str, Any]:
+        return {"enable_telemetry": False}
+
     def tables(self) -> list[Table]:
         [(catalog,)] = self._fetch("SELECT CURRENT_CATALOG()")
         tables: dict[tuple[str, str], Table] = {}

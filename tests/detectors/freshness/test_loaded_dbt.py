@@ -13,7 +13,8 @@ LIMITS = {"warn_after": {"count": 12, "period": "hour"}, "error_after": {"count"
 
 def loaded(site, **source):
     shop = ScratchWarehouse("duckdb", site.folder)
-    shop.create("orders", {"loaded": "TIMESTAMP"}, ["2026-03-09 06:00:00"])
+    columns = {"loaded": "TIMESTAMP", "synced": "TIMESTAMP", "audit": "STRUCT(synced TIMESTAMP)"}
+    shop.create("orders", columns, [("2026-03-09 06:00:00", "2026-03-10 10:00:00", "{synced: 2026-03-09 06:00:00}")])
     site.configure(warehouses=[{"platform": "duckdb", "url": shop.url}])
     writes = [*table(ORDERS), *table(NODE, reads=[ORDERS], custom={"dbt_unique_id": SOURCE})]
     site.add(with_freshness(writes, {"sources": {SOURCE: source}}))
@@ -21,7 +22,9 @@ def loaded(site, **source):
     return next(row for row in result.rows if row.urn == ORDERS), " ".join(result.judgement.notices)
 
 
-@pytest.mark.parametrize("field", ["loaded", '"loaded"', "loaded::timestamp", "CAST(loaded AS timestamp)"])
+@pytest.mark.parametrize(
+    "field", ["loaded", '"loaded"', "loaded::timestamp", "CAST(loaded AS timestamp)", "audit.synced"]
+)
 def test_the_promise_and_its_column_are_kept(site, field):
     row, notices = loaded(site, freshness=LIMITS, loaded_at_field=field)
     assert (row.state, row.age_hours, row.severity, notices) == ("STALE", 30, "warning", "")

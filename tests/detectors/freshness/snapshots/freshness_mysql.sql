@@ -1,6 +1,7 @@
 SET SESSION TRANSACTION READ ONLY;
 SET time_zone = '+00:00';
 SET SESSION max_execution_time = 300000;
+SET NAMES utf8mb4 COLLATE utf8mb4_bin /*!80017 , collation_connection = utf8mb4_0900_bin */;
 
 -- Two tables in Tokyo time: the bound is moved, the column is not
 SELECT
@@ -69,15 +70,16 @@ FROM `sales`.`orders`
 WHERE
   NOT `text_at` IS NULL
   AND CASE
-    WHEN REGEXP_LIKE(CAST(`text_at` AS CHAR), '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$')
-    THEN CAST(REPLACE(CAST(`text_at` AS CHAR), 'T', ' ') AS DATE)
+    WHEN CAST(`text_at` AS CHAR) REGEXP '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$'
+    THEN CAST(CAST(`text_at` AS CHAR) AS DATE)
   END IS NULL
   AND CASE
-    WHEN REGEXP_LIKE(
-      CAST(`text_at` AS CHAR),
-      '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?$'
-    )
-    THEN CAST(REPLACE(CAST(`text_at` AS CHAR), 'T', ' ') AS DATETIME)
+    WHEN CAST(`text_at` AS CHAR) REGEXP '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?$'
+    THEN CAST(CAST(`text_at` AS CHAR) AS DATETIME(6))
+  END IS NULL
+  AND CASE
+    WHEN CAST(`text_at` AS CHAR) REGEXP '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?(Z|[+-][01][0-9](:?[0-5][0-9])?)$'
+    THEN CONVERT_TZ(CAST(REGEXP_REPLACE(CAST(`text_at` AS CHAR), '(Z|[+-][01][0-9](:?[0-5][0-9])?)$', '') AS DATETIME(6)), INSERT(RPAD(REPLACE(REPLACE(REGEXP_SUBSTR(CAST(`text_at` AS CHAR), '(Z|[+-][01][0-9](:?[0-5][0-9])?)$'), 'Z', '+'), ':', ''), 5, '0'), 4, 0, ':'), '+00:00')
   END IS NULL
 GROUP BY
   `text_at`

@@ -1,4 +1,4 @@
-"""Every clock on every real engine. Unless a test says otherwise, it is 2026-03-10 12:00Z and the limit is 24 h."""
+"""Every clock on every engine. Unless a test says otherwise, it is 2026-03-10 12:00Z and the limit is 24 h."""
 
 from datetime import timedelta
 
@@ -196,7 +196,7 @@ def test_a_deadline_follows_daylight_saving(scratch, loaded, as_of, state):
 
 @pytest.mark.parametrize("name", ['a"; drop table x; --', "it's 100% :odd?", "dots.in.name", "Größe */ $1 {x}"])
 def test_names_are_only_ever_names(scratch, name):
-    scratch.execute("CREATE TABLE IF NOT EXISTS x (n INT)")
+    scratch.create("x", {"n": "INT"})
     scratch.create(name, {name: "TIMESTAMP"}, ["2026-03-10 11:00:00"])
     with open_warehouse(scratch.settings()) as warehouse:
         before = warehouse.tables()
@@ -210,8 +210,8 @@ def test_tables_are_measured_in_batches_and_a_bad_one_costs_only_itself(scratch,
     names = [f"batch_{number}" for number in range(6)]
     for hours, name in enumerate(names):
         scratch.create(name, {"at": "TIMESTAMP"}, [f"2026-03-10 0{hours}:00:00"])
-    overflow = 'abs(-9223372036854775807 - (length(CAST("at" AS TEXT)) - 18))'
-    scratch.execute(f'CREATE VIEW bad AS SELECT "at" FROM batch_0 WHERE {overflow} > 0')
+    overflow = 'abs(-9223372036854775807 - (length(substring(CAST("at" AS TEXT), 1, 4)) - 3))'
+    scratch.create_as("VIEW", "bad", scratch.sql(f'SELECT "at" FROM batch_0 WHERE {overflow} > 0'))
     queries, run = [], Warehouse.run
     monkeypatch.setattr(Warehouse, "run", lambda self, query: queries.append(query) or run(self, query))
 
@@ -239,13 +239,14 @@ def test_tables_are_measured_in_batches_and_a_bad_one_costs_only_itself(scratch,
 def test_dbt_expressions_and_filters(scratch, field, where, reason, hours):
     rows = [("2026-03-08 12:00:00", "2026-03-09 06:00:00", "a"), ("2026-03-08 12:00:00", "2026-03-10 11:00:00", "b")]
     scratch.create("t", {"at": "TIMESTAMP", "updated": "TIMESTAMP", "kind": "TEXT"}, rows)
+    field, where = (text and text.replace('"at"', scratch.quoted("at")) for text in (field, where))
     clock = ColumnClock(field, where=where, may_be_expression=True)
     verdict, _ = judged(scratch, declaration=Declaration("dbt", MaxAge(timedelta(days=1)), clock))
     assert (verdict.reason, verdict.age) == (reason, hours and timedelta(hours=hours))
 
 
-def test_a_bound_on_the_partition_column_brings_a_table_under_the_budget(tmp_path):
-    scratch = ScratchWarehouse("postgres", tmp_path)
+@pytest.mark.on("postgres")
+def test_a_bound_on_the_partition_column_brings_a_table_under_the_budget(scratch):
     scratch.execute(
         'CREATE TABLE t (day DATE, "at" TIMESTAMP) PARTITION BY RANGE (day)',
         "CREATE TABLE old PARTITION OF t FOR VALUES FROM (MINVALUE) TO ('2026-03-01')",
@@ -260,18 +261,20 @@ def test_a_bound_on_the_partition_column_brings_a_table_under_the_budget(tmp_pat
     assert judged(scratch, **budget, **bounded)[0].age == timedelta(hours=1)
 
 
-def test_a_value_from_a_row_stays_out_of_the_reason(tmp_path):
-    for engine in ("duckdb", "postgres"):
-        scratch = ScratchWarehouse(engine, tmp_path)
-        scratch.create("people", {"mail": "TEXT"}, ["someone@example.com"])
-        scratch.execute('CREATE VIEW t AS SELECT CAST(mail AS TIMESTAMP) AS "at" FROM people')
-        verdict, _ = judged(scratch)
-        assert verdict.reason is Reason.UNREADABLE
-        assert "someone" not in verdict.evidence
+# The others cast such text to NULL.
+@pytest.mark.on("duckdb", "postgres", "bigquery", "trino", "databricks", "snowflake")
+@pytest.mark.parametrize("type_name", ["TIMESTAMP", "BIGINT", "DOUBLE PRECISION"])
+def test_a_value_from_a_row_stays_out_of_the_reason(scratch, type_name):
+    scratch.create("people", {"mail": "TEXT"}, ["someone@example.com"])
+    mail, at, people = map(scratch.quoted, ("mail", "at", "people"))
+    scratch.create_as("VIEW", "t", f"SELECT CAST({mail} AS {scratch.type(type_name)}) AS {at} FROM {people}")
+    verdict, _ = judged(scratch)
+    assert verdict.reason is Reason.UNREADABLE
+    assert "someone" not in verdict.evidence
 
 
-def test_sqlite_reads_whatever_a_column_holds(tmp_path):
-    scratch = ScratchWarehouse("sqlite", tmp_path)
+@pytest.mark.on("sqlite")
+def test_sqlite_reads_whatever_a_column_holds(scratch):
     scratch.create("t", {"at": ""}, ["2026-03-01 00:00:00", HOUR_AGO - 3600])
     assert judged(scratch)[0].age == timedelta(hours=2)
     scratch.execute("INSERT INTO t VALUES (julianday('2026-03-10 11:00')), (x'00ff')")
@@ -301,7 +304,7 @@ def test_a_shard_survives_pickling_and_a_warehouse_that_went_away(tmp_path):
         ("TIMESTAMP", ["2026-03-08 20:00:00", "2026-03-10 20:00:00"], {}, "correct the rule's `timezone`"),
     ],
 )
-def test_the_next_step_names_the_setting_at_fault(tmp_path, kind, values, rule, advice):
-    scratch = ScratchWarehouse("duckdb", tmp_path)
+@pytest.mark.on("duckdb")
+def test_the_next_step_names_the_setting_at_fault(scratch, kind, values, rule, advice):
     scratch.create("t", {"at": kind}, values)
     assert advice in judged(scratch, **rule)[0].next_step

@@ -1,3 +1,5 @@
+"""Counting columns by day and bucket, on every engine."""
+
 from dataclasses import fields
 from datetime import date
 
@@ -9,18 +11,7 @@ from benchmarks.drift_arrays import count_days
 from custodian_dagster.detectors.drift.measure import tallies
 from custodian_dagster.detectors.drift.measure.counting import count_shard
 from custodian_dagster.detectors.drift.measure.sources import FileSource, QuerySource
-from tests.support.features import DAY, feature_frame, load, reasons, shard_for, since, table_source, verdicts
-from tests.support.warehouses import ENGINES, ScratchWarehouse
-
-
-@pytest.fixture(params=ENGINES)
-def scratch(request, tmp_path):
-    return ScratchWarehouse(request.param, tmp_path)
-
-
-def source_of(scratch, frame, **types):
-    load(scratch, "features", frame, **types)
-    return table_source(scratch, "features")
+from tests.support.features import DAY, feature_frame, reasons, shard_for, since, source_of, table_source, verdicts
 
 
 def faulty_frame():
@@ -69,20 +60,25 @@ def test_every_engine_counts_as_numpy_does_and_reaches_the_same_verdicts(scratch
         "seven": "shape",
         "empty": "all_missing",
         "method": "new_values",
-        "flag": "mix",
+        # MySQL's booleans are numbers.
+        "flag": "shape" if scratch.engine == "mysql" else "mix",
         "seen_at": "missing",
     }
 
 
 def test_nan_is_missing_and_decimals_and_odd_names_are_read(scratch):
-    frame = feature_frame(rows=60)[["at", "amount"]].rename(columns={"amount": 'a "b"; %s'})
-    source = source_of(scratch, frame.assign(period=1.5, x0=frame.iloc[:, 1]), x0="DECIMAL(10,4)")
-    scratch.execute("""UPDATE features SET period = 'NaN' WHERE "at" >= '2026-03-09 12:00:00'""")
+    odd = "odd" if scratch.plain_names else 'a "b"; %s'
+    frame = feature_frame(rows=60)[["at", "amount"]].rename(columns={"amount": odd})
+    frame = frame.assign(period=1.5, x0=frame.iloc[:, 1])
+    late = since(frame, "2026-03-09 12:00:00")
+    source = source_of(scratch, frame[~late], x0="DECIMAL(10,4)")
+    nothing = None if scratch.engine == "mysql" else "NaN"
+    scratch.insert("features", frame[late].assign(period=nothing).astype(object).to_numpy().tolist())
 
     found = verdicts(shard_for(source))
 
     assert found["period"].detail == "missing values went from 0% to 50%"
-    assert found["x0"].psi == found['a "b"; %s'].psi
+    assert found["x0"].psi == found[odd].psi
 
 
 def test_a_share_of_negative_values_says_when_it_leaves_zeros_out(scratch):
@@ -121,6 +117,7 @@ def _in_tokyo(at):
         pytest.param(lambda at: _in_tokyo(at).dt.tz_convert("UTC").astype(str), "TIMESTAMPTZ", {}, id="instant"),
         pytest.param(lambda at: at.dt.strftime("%Y-%m-%d"), "DATE", {}, id="date"),
         pytest.param(lambda at: at.dt.strftime("%Y-%m-%dT%H:%M:%S"), "TEXT", {}, id="iso-text"),
+        pytest.param(lambda at: _in_tokyo(at).dt.tz_convert("UTC").dt.strftime("%FT%TZ"), "TEXT", {}, id="iso-utc"),
         pytest.param(lambda at: at.dt.strftime("%d/%m/%Y"), "TEXT", {"format": "%d/%m/%Y"}, id="formatted"),
         pytest.param(lambda at: _in_tokyo(at).dt.as_unit("ms").astype("int64"), "BIGINT", {}, id="epoch"),
         pytest.param(lambda at: at.dt.strftime("%Y%m%d").astype(int), "BIGINT", {}, id="date-key"),
@@ -178,8 +175,10 @@ def test_a_rule_chooses_its_columns_and_rows(scratch):
 
 
 def test_a_query_is_a_source(scratch):
-    load(scratch, "features", faulty_frame()[["at", "flipped", "channel", "visits"]])
-    sql = "WITH f AS (SELECT * FROM features) SELECT f.*, flipped * 2 AS doubled, upper(channel) AS loud FROM f; "
+    source_of(scratch, faulty_frame()[["at", "flipped", "channel", "visits"]])
+    sql = 'WITH f AS (SELECT * FROM "features") '
+    sql += 'SELECT f.*, "flipped" * 2 AS "doubled", upper("channel") AS "loud" FROM f; '
+    sql = sql if scratch.engine == "snowflake" else sql.replace('"', "")
 
     found = verdicts(shard_for(QuerySource(scratch.settings(), sql)))
 
@@ -193,11 +192,9 @@ def test_a_query_is_a_source(scratch):
 
 
 @pytest.mark.parametrize("sql", ["DELETE FROM features", "SELECT 1; SELECT 2", "SELECT (", "SELECT 1 INTO copy"])
-def test_a_query_that_is_no_plain_select_is_refused(tmp_path, sql):
-    assert (
-        count_shard(shard_for(QuerySource(ScratchWarehouse("sqlite", tmp_path).settings(), sql))).problem.reason
-        == "bad_sql"
-    )
+@pytest.mark.on("sqlite")
+def test_a_query_that_is_no_plain_select_is_refused(scratch, sql):
+    assert count_shard(shard_for(QuerySource(scratch.settings(), sql))).problem.reason == "bad_sql"
 
 
 def test_a_training_file_is_the_reference_for_a_table(scratch, tmp_path):
@@ -217,9 +214,9 @@ def test_a_training_file_is_the_reference_for_a_table(scratch, tmp_path):
     assert count_shard(shard_for(source, **settings)).column_problems["extra"].reason == "not_in_reference"
 
 
-def test_a_column_that_cannot_be_read_costs_only_itself(tmp_path):
-    scratch = ScratchWarehouse("duckdb", tmp_path)
-    load(scratch, "features", feature_frame(rows=40))
+@pytest.mark.on("duckdb")
+def test_a_column_that_cannot_be_read_costs_only_itself(scratch):
+    source_of(scratch, feature_frame(rows=40))
     scratch.execute("CREATE VIEW broken AS SELECT *, CAST(channel AS INT) AS code FROM features")
 
     counted = count_shard(shard_for(table_source(scratch, "broken")))
@@ -232,3 +229,16 @@ def test_rare_values_stay_in_the_warehouse(scratch):
     frame = feature_frame(rows=40)[["at"]]
     (counts,) = count_shard(shard_for(source_of(scratch, frame.assign(email=frame.index.map("{}@x".format))))).counts
     assert (counts.labels, counts.new_labels, counts.current.novel[0]) == ((), (), 40)
+
+
+CASE_BLIND = {"duckdb": "TEXT COLLATE NOCASE", "sqlite": "TEXT COLLATE NOCASE", "postgres": "TEXT COLLATE blind"}
+
+
+def test_categories_that_differ_in_case_or_a_last_space_are_told_apart(scratch):
+    if scratch.engine == "postgres":
+        scratch.execute("CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+    frame = feature_frame(days=15, rows=40)[["at", "channel"]]
+    today, channel = since(frame), frame.pop("channel")
+    frame = frame.assign(loud=channel.mask(today, channel.str.upper()), padded=channel.mask(today, channel + " "))
+    source = source_of(scratch, frame, loud=CASE_BLIND.get(scratch.engine, "TEXT"))
+    assert reasons(shard_for(source)) == {"loud": "new_values", "padded": "new_values"}
