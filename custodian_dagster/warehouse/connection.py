@@ -18,7 +18,8 @@ from custodian_dagster.warehouse.tables import Column, ColumnKind, Table, column
 
 Row = tuple[Any, ...]
 _QUOTES_A_VALUE = re.compile(
-    r"conver(t|sion)|\bcast|invalid (input (syntax|value)|date|time)|incorrect|out of range|overflow|parse|malformed|not recognized",
+    r"conver(t|sion)|\bcast|invalid (input (syntax|value)|date|time)|incorrect|"
+    r"out of range|overflow|parse|malformed|not recognized",
     re.IGNORECASE,
 )
 # BigQuery gives the value after a colon, with no quotes.

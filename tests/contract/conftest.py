@@ -1,5 +1,6 @@
 """Every test that takes `scratch` runs on every engine. `@pytest.mark.on(...)` names the only ones that it is for."""
 
+import os
 from fnmatch import fnmatchcase
 from functools import cache
 from pkgutil import resolve_name
@@ -46,6 +47,8 @@ def scratch(engine, request):
         if fnmatchcase(request.node.name, pattern):
             request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     if isinstance(warehouse := started(engine), Exception):
+        if isinstance(warehouse, ModuleNotFoundError) and not os.environ.get("CI"):
+            pytest.skip(f"{warehouse}: run `make install`")
         raise warehouse
     yield warehouse
     warehouse.clear()

@@ -171,6 +171,7 @@ def test_settings_that_cannot_connect_are_refused(given, words):
 
 def test_redshift_is_not_asked_for_what_only_postgres_has(tmp_path, monkeypatch):
     """On PostgreSQL, with look-alikes of Redshift's views."""
+    pytest.importorskip("sqlalchemy_redshift")
     scratch = ScratchWarehouse("postgres", tmp_path)
     scratch.create("orders", {"at": "TIMESTAMPTZ"})
     for view in ("tables", "columns"):
