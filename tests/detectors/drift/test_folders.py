@@ -29,6 +29,10 @@ def test_work_files_below_the_path_are_not_data_whatever_is_above_it(tmp_path, p
         save(BAD, lake / name)
     for name in ("2026/a.parquet.tmp", "2026/a.parquet._COPYING_", "2026/a.parquet.inprogress"):
         save(BAD, lake / name)
+    for name in ("part-0-tid-7-a.parquet", "part-0-tid-5-a.parquet"):
+        save(BAD, lake / "2026" / name)
+    (lake / "2026" / "_started_7").touch()
+    (lake / "2026" / "_committed_6").write_text('{"added": [], "removed": ["part-0-tid-5-a.parquet"]}')
     (lake / "latest").symlink_to(lake / "2026")
     found = verdicts(shard_for(FileSource(lake / pattern)))
     assert {(each.state, each.current_rows) for each in found.values()} == {("STABLE", 200)}

@@ -3,6 +3,7 @@
 ZetaSQL is BigQuery's SQL front end, and has a reference engine. It knows nothing of rights, partitions or bytes.
 """
 
+import ctypes
 import platform
 import re
 from datetime import date, datetime, timedelta
@@ -74,8 +75,9 @@ class BigQuery(Engine):
         with mock.patch("zetasql.core.wasm_client.Config", _quickly_compiled):
             self._zeta = ZetaSqlLocalService.get_instance().wasm_client
         # The package copies one byte at a time.
-        self._zeta.write_bytes = lambda at, data: self._zeta.memory.write(self._zeta.store, data, at)
-        self._zeta.read_bytes = lambda at, size: bytes(self._zeta.memory.read(self._zeta.store, at, at + size))
+        start = ctypes.addressof(self._zeta.memory.data_ptr().contents)
+        self._zeta.write_bytes = lambda at, data: ctypes.memmove(start + at % 2**32, data, len(data))
+        self._zeta.read_bytes = lambda at, size: ctypes.string_at(start + at % 2**32, size)
         language = LanguageOptions.maximum_features()
         language.product_mode = ProductMode.PRODUCT_EXTERNAL
         self._language = language.to_proto()

@@ -1,6 +1,7 @@
 """Which files at a rule's `path` hold its rows, and which columns stand only in the names of their folders."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ _OTHER_DATA = re.compile(
     r".*\.(orc|avro|feather|arrow|(jsonl|ndjson)(\.\w+)?|json\.\w+|[ct]sv\.(bz2|zst|xz|lz4|snappy|zip))|part-.*\.json",
     re.IGNORECASE,
 )
-_UNFINISHED = re.compile(r"~\$.*|.*[._](tmp|temp|crc|part|inprogress|_COPYING_|\$folder\$)", re.IGNORECASE)
+_WORK = re.compile(r"(\.|~\$).*|_[^=]*|[^=]*\.(tmp|crc|inprogress|_COPYING_)|.*_\$folder\$")
 # Only the log of such a table tells which of its files are live. Replaced ones stay on disk.
 _TABLE_FORMATS = {
     "a Delta table": ("_delta_log",),
@@ -29,7 +30,6 @@ _TABLE_FORMATS = {
     "a DuckLake table": ("ducklake-*.parquet",),
     "a Hive ACID table": ("_orc_acid_version", "delta_[0-9][0-9][0-9][0-9][0-9][0-9][0-9]_[0-9]*"),
     "the output of a Spark stream": ("_spark_metadata",),
-    "the output of a Databricks job": ("_committed_*",),
 }
 _NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 
@@ -45,8 +45,7 @@ def _root(path: Path) -> Path:
 
 def _is_work(name: str) -> bool:
     """Spark, Flink, macOS and Excel leave markers, locks and half-written files beside the data."""
-    is_hidden = name.startswith(".") or (name.startswith("_") and "=" not in name)
-    return is_hidden or bool(_UNFINISHED.fullmatch(name))
+    return bool(_WORK.fullmatch(name))
 
 
 def data_files(path: Path) -> list[Path]:
@@ -69,14 +68,29 @@ def data_files(path: Path) -> list[Path]:
         files = [file for file in found if _READABLE.fullmatch(file.name) or _start(file) == _PARQUET_MAGIC]
     else:
         _refuse_table_formats([file.parent for file in files], root)
-    if not files:
+    disowned = {file for folder in {file.parent for file in files} for file in _uncommitted(folder)}
+    if not (files := [file for file in files if file not in disowned]):
         raise NotMeasurable("not_found", f"no Parquet or CSV file is at {path}. Correct the rule's `path`")
     # A link such as `latest` would have its rows counted twice. The file's own path has the better folder names.
-    real, by_target = root.resolve(), {}
+    real = root.resolve()
+    by_target: dict[Path, Path] = {}
     for file in sorted(files):
         if (target := file.resolve()) not in by_target or target == real / file.relative_to(root):
             by_target[target] = file
     return sorted(by_target.values())
+
+
+def _uncommitted(folder: Path) -> Iterator[Path]:
+    """Databricks leaves the files of a write that did not finish, and those that a later one replaced."""
+    for started in folder.glob("_started_*"):
+        write = started.name.removeprefix("_started_")
+        if not (folder / f"_committed_{write}").exists():
+            yield from folder.glob(f"*-tid-{glob.escape(write)}-*")
+    for committed in folder.glob("_committed_*"):
+        try:
+            yield from (folder / name for name in json.loads(committed.read_bytes() or b"{}").get("removed", ()))
+        except (OSError, ValueError, AttributeError, TypeError):
+            raise _unreadable(f"{committed} does not tell which files were replaced. Run VACUUM") from None
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
