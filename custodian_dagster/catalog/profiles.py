@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from custodian_dagster.catalog.protocol import CatalogReader, StoredEntity
+from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
 from custodian_dagster.model.text import one_line
 from custodian_dagster.model.urns import entity_type, short_name
 
@@ -29,3 +29,21 @@ def display_names(catalog: CatalogReader, urns: Iterable[str]) -> dict[str, str]
         if wanted := [urn for urn in stored if entity_type(urn) == kind]:
             stored |= catalog.get(wanted, aspects)
     return {urn: display_name(entity) for urn, entity in stored.items()}
+
+
+class OwnerNames(dict[str, str]):
+    """Reads each name when it is first needed. Where profiles cannot be read, the ids stand in."""
+
+    def __init__(self, catalog: CatalogReader, soon_needed: Iterable[str] = ()) -> None:
+        self._catalog: CatalogReader | None = catalog
+        self._read(dict.fromkeys(soon_needed))
+
+    def __missing__(self, urn: str) -> str:
+        self._read([urn])
+        return self.setdefault(urn, short_name(urn))
+
+    def _read(self, urns: Iterable[str]) -> None:
+        try:
+            self.update(display_names(self._catalog, urns) if self._catalog else {})
+        except CatalogError:
+            self._catalog = None

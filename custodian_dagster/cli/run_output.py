@@ -6,7 +6,7 @@ from custodian_dagster.cli.launch import DailyRun
 from custodian_dagster.cli.terminal import complain, heading, note, say, show_table
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.text import counted, moment
+from custodian_dagster.model.text import counted, moment, shorten
 from custodian_dagster.model.writes import Outcome, Receipts
 from custodian_dagster.render.section import Subject
 from custodian_dagster.render.terminal import show_sections
@@ -14,6 +14,7 @@ from custodian_dagster.reporting.headlines import census_headline, failed_writes
 
 JSON_FORMAT = 1
 _FAILURES_SHOWN = 10
+_LONGEST_CHANGE = 160
 
 
 def run_json(run: DailyRun) -> dict[str, Any]:
@@ -111,12 +112,13 @@ def show_receipts(receipts: Receipts, hint: str = " Add --write to apply them.")
     unverified = [each for outcome in Outcome if outcome is not Outcome.VERIFIED for each in receipts.having(outcome)]
     listed = unverified or (receipts.rows if len(receipts.rows) <= 15 else ())
     if receipts.written and unverified:
-        show_table(["Entity", "Change", "Outcome"], [[each.name, each.summary, each.outcome] for each in listed], 60)
+        outcomes = [[each.name, shorten(each.summary, _LONGEST_CHANGE), each.outcome] for each in listed]
+        show_table(["Entity", "Change", "Outcome"], outcomes, 60)
         return
     changes: dict[tuple[str, str], list[str]] = {}
     # What a person checks before a first write is the changes to their own tables.
     for each in sorted(listed, key=lambda receipt: not receipt.urn.startswith("urn:li:dataset:")):
-        changes.setdefault((each.urn, each.name), []).append(each.summary)
+        changes.setdefault((each.urn, each.name), []).append(shorten(each.summary, _LONGEST_CHANGE))
     rows = [[name, "\n".join(lines)] for (_, name), lines in changes.items()]
     show_table(["Entity", "Written" if receipts.written else "Planned"], rows, 40)
 

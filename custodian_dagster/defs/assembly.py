@@ -45,7 +45,8 @@ def pipeline_definitions(wiring: Wiring, dbt_models: Sequence[dg.AssetKey] = ())
     job = dg.define_asset_job(
         **wiring.job_arguments(DAILY_JOB),
         selection=wiring.pipeline(),
-        description="Takes a census, runs every detector, writes the findings back and proves each write.",
+        description="Takes a census, runs every detector, writes the findings back and proves each write. "
+        "Its last asset, steward_report, says what needs a person.",
     )
     return dg.Definitions(assets=assets, jobs=[job], resources=resources(wiring))
 

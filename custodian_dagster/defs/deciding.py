@@ -6,11 +6,11 @@ from typing import Any
 import dagster as dg
 
 from custodian_dagster.catalog.protocol import Catalog
-from custodian_dagster.defs.failures import clear_failures
+from custodian_dagster.defs.refusals import clear_refusals
 from custodian_dagster.defs.resources import Steward
 from custodian_dagster.defs.single_step import single_step_job
 from custodian_dagster.defs.summaries import summary
-from custodian_dagster.defs.wiring import Wiring
+from custodian_dagster.defs.wiring import PREFIX_TAG, Wiring
 from custodian_dagster.defs.writeback import receipts_metadata
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import CustodianError
@@ -24,13 +24,14 @@ _FAILURES_SHOWN = 10
 
 def decision_job(wiring: Wiring, name: str, op: dg.OpDefinition) -> dg.JobDefinition:
     # A refusal must stand: an automatic retry would be a decision that no person made.
-    return single_step_job(wiring, name, op, has_options=False, tags={"dagster/max_retries": "0"})
+    tags = {"dagster/max_retries": "0"} | ({PREFIX_TAG: " ".join(wiring.key_prefix)} if wiring.key_prefix else {})
+    return single_step_job(wiring, name, op, has_options=False, tags=tags)
 
 
 def carry_out(context: dg.OpExecutionContext, decide: Callable[[Run, Catalog], Decided]) -> Iterator[Any]:
     """Keeps the receipts even when a write failed, and then fails the run."""
     steward: Steward = context.resources.custodian
-    with clear_failures():
+    with clear_refusals(context):
         decided = decide(steward.run(context), steward.catalog)
     for line in decided.lines:
         context.log.info(line)
@@ -40,5 +41,5 @@ def carry_out(context: dg.OpExecutionContext, decide: Callable[[Run, Catalog], D
     yield dg.Output(decided, metadata={**outcome, **receipts_metadata(decided.receipts)})
     if decided.problem:
         failures = [f"  readback failed: {line}" for line in failed_writes(decided.receipts)[:_FAILURES_SHOWN]]
-        with clear_failures():
+        with clear_refusals(context):
             raise CustodianError("\n".join([decided.problem, *failures]))

@@ -8,6 +8,7 @@ import dagster as dg
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.fan_out import fanned_out_asset
+from custodian_dagster.defs.observations import show_symptoms
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
 from custodian_dagster.detection.causes.folding import fold_run
@@ -19,7 +20,9 @@ from custodian_dagster.detectors.registry import all_detectors, ownership
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
+from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import entity_link
+from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.headlines import findings_headline
 
 
@@ -61,8 +64,15 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             run = context.resources.custodian.run(context)
             judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
+        show_symptoms(context, wiring, Subject(run.settings, estate), judgements)
+        called = program(run.settings)
         rows = [
-            [each.severity, each.detector, entity_link(run.settings, each.title, each.urn), each.next_step]
+            [
+                each.severity,
+                each.detector,
+                entity_link(run.settings, each.title, each.urn),
+                with_program(each.next_step, called),
+            ]
             for each in found.rows
         ]
         header, headline = ["Severity", "Detector", "Finding", "Next step"], findings_headline(found, estate)

@@ -7,22 +7,27 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.dbt.outdated import outdated_notice
 from custodian_dagster.defs.dbt import compile_if_outdated
+from custodian_dagster.defs.observations import SNOOZED
 from custodian_dagster.defs.resources import Context
 from custodian_dagster.defs.standing_checks import standing_check
-from custodian_dagster.defs.summaries import view_metadata
+from custodian_dagster.defs.summaries import CHECK_LINES, view_metadata
 from custodian_dagster.defs.team_runs import TeamRuns
 from custodian_dagster.defs.wiring import CENSUS, DBT_MANIFEST, Wiring
+from custodian_dagster.detection.causes.folding import open_faults
 from custodian_dagster.detection.detector import Detected, Detector
 from custodian_dagster.detection.recent_decisions import overtaking, with_decisions
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detection.snoozes import with_snoozes
+from custodian_dagster.detection.snoozes import standing_snoozes, with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.render.section import Subject
+from custodian_dagster.reporting.causes import Causes, snoozes_text
 
 # A detector judges again when a person decides while it is at work.
 _TRIES = 3
+_CAUSES_SHOWN = 3
 
 
 class Verdict(NamedTuple):
@@ -75,18 +80,40 @@ class DetectorSteps:
         if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
             judgement = replace(judgement, notices=(*judgement.notices, notice))
         result = replace(result, judgement=judgement)
-        sections = self.detector.view(result, Subject(run.settings, estate))
-        metadata = {**view_metadata(sections), "dagster/row_count": len(result.rows)}
+        causes = self._causes(result, estate, run)
+        entries = causes.entries(_CAUSES_SHOWN)
+        if causes.snoozes:
+            entries = {SNOOZED: snoozes_text(causes.subject, causes.snoozes), **entries}
+        sections = self.detector.view(result, causes.subject)
+        metadata = {**view_metadata(sections, entries), "dagster/row_count": len(result.rows)}
         if run.is_scoped:
             metadata["scope"] = run.scope_text
-        return Verdict(result, metadata, self._checks(context, result, estate, run))
+        return Verdict(result, metadata, self._checks(context, result, causes, run))
 
-    def _checks(self, context: Context, result: Any, estate: Estate, run: Run) -> list[dg.AssetCheckResult]:
+    def _causes(self, result: Any, estate: Estate, run: Run) -> Causes:
+        name, findings = self.detector.name, result.judgement.findings
+        owners = OwnerNames(run.catalog, (owner for each in findings for owner in each.owners))
+        seen = open_faults(run.state).sightings if any(each.damage for each in findings) else {}
+        return Causes(
+            Subject(run.settings, estate, owner_name=owners.__getitem__),
+            findings,
+            {name: self.detector.echoes(result)},
+            [each for each in standing_snoozes(run, findings) if each.covers(name)],
+            {key: seen[each.root].finding for key, each in seen.items() if each.root and each.root in seen},
+        )
+
+    def _checks(self, context: Context, result: Any, causes: Causes, run: Run) -> list[dg.AssetCheckResult]:
         if (check := self.detector.check) is None:
             return []
-        failures = [each.text for each in check.failures(result, estate)]
+        estate = causes.subject.estate
+        found = check.failures(result, estate)
+        failures, shown = (
+            [each.text for each in found],
+            {each.text: causes.failure(each) for each in found[:CHECK_LINES]},
+        )
         if not failures and not estate.coverage.complete:
             failures = ["The census is partial, so there is no all-clear."]
         key, passed = self.check_specs[0].key, "Nothing that was judged fails it."
         severity = dg.AssetCheckSeverity.WARN
-        return [standing_check(context, key, failures, severity, passed, as_of=run.as_of, scoped=bool(run.scope))]
+        scoped = bool(run.scope)
+        return [standing_check(context, key, failures, severity, passed, as_of=run.as_of, scoped=scoped, shown=shown)]

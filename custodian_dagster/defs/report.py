@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import dagster as dg
 
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.defs.failures import clear_failures
-from custodian_dagster.defs.summaries import summary
+from custodian_dagster.defs.summaries import as_metadata
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, WRITEBACK, Wiring
 from custodian_dagster.detection.recent_decisions import all_as_decided, overtaking
 from custodian_dagster.detection.run import Run
+from custodian_dagster.detection.snoozes import standing_snoozes
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.writes import Receipts
+from custodian_dagster.render.links import report_url
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
     @wiring.asset(
         REPORT,
         "actions",
-        description="One HTML page for each run: what needs a person, the evidence, and a receipt for each write.",
+        description="Start here: what needs a person today, and a link to the report with all the evidence.",
         kinds={"python", "csv"},
         ins={
             "estate": dg.AssetIn(wiring.key(CENSUS)),
@@ -57,6 +61,8 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
         from custodian_dagster.reporting.html.folders import save_report
         from custodian_dagster.reporting.html.page import report_sections
         from custodian_dagster.reporting.html.subject import Subject
+        from custodian_dagster.reporting.overview import overview_entries
+        from custodian_dagster.reporting.trend import weekly_trend
 
         # The day may hold results of an earlier run, which these findings and receipts do not cover.
         judged = {judgement.detector for judgement in findings.judgements}
@@ -66,15 +72,27 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
             run.progress("Writing the report", 0, None)
             findings = all_as_decided(findings, run.state)
             receipts = replace(receipts, notices=(*receipts.notices, *_overtaken(covered, estate, run)))
-            subject = Subject(run.settings, estate, findings, receipts, covered, context.run.run_id, run.scope_text)
-            first, *rest = sections = report_sections(subject)
-            path = str(save_report(subject, sections, run.now))
-        rows = [[each.title, str(each.figure)] for each in rest if each.figure]
-        rows += [[title, "did not run"] for title in subject.not_run.values()]
-        metadata = {
-            **summary(f"{first.headline}.", ["Section", "Found"], rows),
-            "report": dg.MetadataValue.path(path),
-        }
-        return dg.MaterializeResult(value=Report(path), metadata=metadata)
+            owners = {*(urn for each in findings.rows for urn in each.owners)}
+            owners.update(urn for each in (estate.datasets if "sweep" in covered else ()) for urn in each.owners)
+            subject = Subject(
+                run.settings,
+                estate,
+                findings,
+                receipts,
+                covered,
+                context.run.run_id,
+                run.scope_text,
+                snoozes=standing_snoozes(run, findings.rows),
+                weeks=weekly_trend(run.settings.storage_url, estate, findings, run.as_of.date()),
+                owner_name=OwnerNames(run.catalog, sorted(owners)).__getitem__,
+            )
+            sections = report_sections(subject)
+            page = save_report(subject, sections, run.now)
+            # Another team's web server does not serve the reports.
+            is_served = run.settings.report_url or not wiring.merged
+            link = report_url(run.settings, *Path(str(page)).parts[-2:]) if is_served else None
+            entries = overview_entries(subject, sections, link)
+        metadata = {**as_metadata(entries), "report": dg.MetadataValue.path(str(page))}
+        return dg.MaterializeResult(value=Report(str(page)), metadata=metadata)
 
     return steward_report

@@ -1,7 +1,7 @@
 """The resource that gives each step its catalogue, state and run options."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -84,6 +84,8 @@ class Steward:
         self.scope = scope_of(options)
         self._options = options
         self._progress = progress
+        self.afterwards = ExitStack()
+        """Closed once the step's outcome is recorded."""
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -122,5 +124,6 @@ class Steward:
         return given or (now if now < end + MIDNIGHT_GRACE else end - timedelta(milliseconds=1))
 
     def close(self) -> None:
+        self.afterwards.close()
         if "catalog" in self.__dict__:
             self.catalog.close()

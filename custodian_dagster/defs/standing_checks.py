@@ -1,6 +1,6 @@
 """Dagster shows a check's last result, whatever that run looked at. A narrower or older look must not turn it green."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -31,6 +31,7 @@ def standing_check(
     *,
     as_of: datetime,
     scoped: bool = False,
+    shown: Mapping[str, str] | None = None,
 ) -> dg.AssetCheckResult:
     """The run's own result, unless that would hide a failure which it cannot speak for."""
     standing = next(_standing(context.instance, key), None)
@@ -42,7 +43,8 @@ def standing_check(
             own = f"Nothing failed it as of {moment(as_of)}" if is_older else "Nothing in this run's scope fails it"
             failures = [f"{own}, but it stands failed as of {moment(standing.as_of)}.", *standing.failures]
             metadata[CARRIED] = True
-    return check_result(key.name, failures, severity, passed).with_metadata(metadata)  # type: ignore[arg-type]
+    result = check_result(key.name, failures, severity, passed, shown)
+    return result.with_metadata({**result.metadata, **metadata})  # type: ignore[dict-item]
 
 
 def _standing(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Iterator[_Standing]:

@@ -24,6 +24,7 @@ DAILY_JOB = "custodian_daily"
 JOB_TAG = "custodian/job"
 """On every run of ours, which tells them from another team's on the same instance."""
 LAUNCHER_TAG = "custodian/launched_by"
+PREFIX_TAG = "custodian/key_prefix"
 _LOCATION_TAG = {".dagster/repository": "__repository__@custodian"}
 """Dagster puts it on the runs that it launches from workspace.yaml, and lists no other run beside a job."""
 

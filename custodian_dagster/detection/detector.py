@@ -110,6 +110,8 @@ class Detector(Generic[Result]):
     accept: Callable[[Acceptance, Estate, Run], Taken | None] | None = None
     """Its part of `custodian accept`. None when the request is not meant for it."""
     clues: Callable[[Result], Clues] | None = None
+    echo: str = ""
+    """What is wrong with an echo, such as "is stale". Set it if the result's rows have an `urn` and a `root`."""
     kind_of: Callable[[Finding], FindingKind] = lambda finding: "problem"
     """Digests sort by it, and a proposal to retire a table gets a caution where others get an explanation."""
     facts_for_llm: Callable[[Finding], Sequence[tuple[str, str]]] = lambda finding: ()
@@ -121,6 +123,14 @@ class Detector(Generic[Result]):
             detected = (detect or self.detect)(estate, run)
             keep_state(run.state, detected.keep)
         return detected.result
+
+    def echoes(self, result: Result) -> dict[str, str]:
+        """The root of each table that only repeats a fault from upstream."""
+        return {
+            row.urn: row.root
+            for row in (result.rows if self.echo else ())
+            if row.urn and row.root not in (None, row.urn)
+        }
 
     def latest(self, settings: Settings) -> Result | None:
         """The last stored result that covers every table."""

@@ -1,12 +1,14 @@
 """Quieting findings until a date."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
 
 from custodian_dagster.catalog.records import RecordBook
+from custodian_dagster.detection.recent_decisions import decisions_since
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Judgement, Record
@@ -24,6 +26,13 @@ class Snooze:
     by: str
     why: str
 
+    @property
+    def sentence(self) -> str:
+        return f"Snoozed by {self.by} until {moment(self.until)}: {self.why}"
+
+    def covers(self, detector: str) -> bool:
+        return self.detector in (detector, EVERY_DETECTOR)
+
 
 @dataclass(frozen=True, slots=True)
 class _Stored:
@@ -39,6 +48,21 @@ def read_snoozes(records: RecordBook) -> list[Snooze]:
         detector, _, urn = key.partition(" ")
         found.append(Snooze(detector, urn, data.until, data.by, data.why))
     return sorted(found, key=lambda snooze: (snooze.until, snooze.urn, snooze.detector))
+
+
+def standing_snoozes(run: Run, findings: Iterable[Finding]) -> list[Snooze]:
+    """For showing. The catalogue is asked only if a finding or the local state says that there is one."""
+    ends = [each.until for each in decisions_since(run.state, datetime.min.replace(tzinfo=UTC)) if each.is_snooze]
+    if not any(end and end > run.now for end in (*ends, *(each.snoozed_until for each in findings))):
+        return []
+    return [each for each in read_snoozes(run.records) if each.until > run.now]
+
+
+def snooze_of(finding: Finding, estate: Estate, snoozes: Iterable[Snooze]) -> Snooze | None:
+    """The one that lasts longest."""
+    urns = estate.lineage.siblings(finding.urn) if finding.urn and finding.snoozed_until else ()
+    theirs = (each for each in snoozes if each.urn in urns and each.covers(finding.detector))
+    return max(theirs, key=lambda each: each.until, default=None)
 
 
 def snooze_record(estate: Estate, urn: str, detector: str, until: datetime | None, by: str, why: str) -> Record:

@@ -29,6 +29,8 @@ class Evidence:
     events: list[Event] = field(default_factory=list)
     """What belongs on the timeline without being a clue."""
     symptoms: list[Symptom] = field(default_factory=list)
+    findings: list[tuple[str, str]] = field(default_factory=list)
+    """What the detectors last found on each asset, echoes included. It is told, and weighs nothing."""
     sql_changes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By table, the lines of a diff."""
     passages: list[Passage] = field(default_factory=list)

@@ -80,7 +80,9 @@ def investigate(
     ]
     cited = _cite(evidence, earlier, case)
     blamed = {each.cause for each in earlier if each.cause}
-    suspects = rank_suspects(lineage, target, evidence.hops, evidence.clues, evidence.all_clears, context, blamed)
+    suspects = rank_suspects(
+        lineage, target, evidence.hops, evidence.clues, evidence.all_clears, context, blamed, evidence.findings
+    )
     cause = None if suspects[0].ruled_out else suspects[0].clues[0]
     case = replace(case, context=context, cause=lineage.primary(cause.urn) if cause else None)
     radius = _blast_radius(estate, target)

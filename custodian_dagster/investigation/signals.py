@@ -1,9 +1,12 @@
 """Evidence that machines and responders left: incidents, Custodian's measurements, assertions and job runs."""
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 from custodian_dagster.catalog.assertions import asserted_on, assertion_name
 from custodian_dagster.catalog.protocol import Json
+from custodian_dagster.detection.detector import Detector
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.investigation.evidence import RUN, Evidence
 from custodian_dagster.investigation.rules.notes.reading import first_line
@@ -46,6 +49,7 @@ def read_incidents_and_measurements(evidence: Evidence) -> None:
         ):
             measured.append(name)
             clues = detector.clues(result)
+            evidence.findings += _findings_and_echoes(evidence, detector, result)
             # An incident, open or resolved by a person, is the later word on its finding.
             found = [each for each in clues.findings if each.incident_urn not in incidents]
             evidence.clues += [
@@ -54,6 +58,15 @@ def read_incidents_and_measurements(evidence: Evidence) -> None:
             evidence.all_clears += [each for each in clues.all_clears if each.urn in evidence.hops]
     if measured:
         evidence.checked.append(f"Custodian's latest measurements of {', '.join(measured)}")
+
+
+def _findings_and_echoes(evidence: Evidence, detector: Detector[Any], result: Any) -> Iterator[tuple[str, str]]:
+    for finding in result.judgement.findings:
+        if finding.urn in evidence.hops:
+            yield finding.urn, f"it has the finding “{finding.title}”"
+    for urn, root in detector.echoes(result).items():
+        if urn in evidence.hops:
+            yield urn, f"it {detector.echo}, as an echo of {evidence.estate.name(root)}"
 
 
 def _read_incident(evidence: Evidence, urn: str, info: Json) -> None:

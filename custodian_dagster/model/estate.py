@@ -1,6 +1,7 @@
 """The result of a census: every entity read, and how much of the catalogue that was."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -93,6 +94,11 @@ class Estate:
     def _titles(self) -> Counter[str | None]:
         return Counter(entity.title for entity in self.datasets)
 
+    @cached_property
+    def _names(self) -> Counter[str]:
+        """How many tables have each name."""
+        return Counter(name for name, _ in {(each.name, self.lineage.primary(each.urn)) for each in self.datasets})
+
     def live(self, *types: str) -> list[Entity]:
         return [entity for entity in self.rows if entity.type in types and not entity.removed]
 
@@ -106,6 +112,12 @@ class Estate:
         if entity is None:
             return short_name(urn)
         return "{} ({})".format(*self.name_and_kind(entity))
+
+    def argument(self, urn: str) -> str:
+        """For a command in backticks: the table's name if that is its own, else its urn, quoted for a shell."""
+        name = self.name(urn)
+        quoted = shlex.quote(name if self._names[name] == 1 and not name.startswith("-") else urn)
+        return quoted.replace("`", """'"$(printf '\\140')"'""")
 
     def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name

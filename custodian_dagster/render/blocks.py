@@ -87,6 +87,20 @@ class Timeline(NamedTuple):
     caption: str
 
 
+class Column(NamedTuple):
+    label: str
+    value: float | None
+    """None if it is unknown."""
+    text: str
+
+
+class Columns(NamedTuple):
+    """One figure from period to period. Only the report draws it."""
+
+    title: str
+    columns: Sequence[Column]
+
+
 class Lineage(NamedTuple):
     """A root, its echoes and what they feed. Only the report has room for it."""
 
@@ -112,6 +126,8 @@ class Group:
     total: int = 0
     noun: str = ""
     """Of how many, and of what, the blocks are the first."""
+    aliases: str = ""
+    """Other words by which a search finds the card."""
 
     def __bool__(self) -> bool:
         return any(self.blocks)
@@ -122,7 +138,7 @@ class Group:
         return first if len(self.blocks) == 1 and isinstance(first := self.blocks[0], Table) else None
 
 
-Block: TypeAlias = Table | Text | Facts | Code | Diff | Chart | Timeline | Lineage | Group
+Block: TypeAlias = Table | Text | Facts | Code | Diff | Chart | Timeline | Columns | Lineage | Group
 
 
 def only(places: Place, *blocks: Block) -> Group:

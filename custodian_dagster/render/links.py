@@ -27,6 +27,8 @@ _ROUTES = {
     "corpuser": "user",
     "corpGroup": "group",
 }
+REPORTS_ROUTE = "/reports"
+"""Where `custodian ui` serves the reports."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,12 @@ def entity_link(settings: Settings, text: str, urn: str | None) -> Link:
 
 def dagster_run_url(settings: Settings, run_id: str) -> str:
     return f"{_base(settings.dagster_url)}/runs/{quote(run_id, safe='')}"
+
+
+def report_url(settings: Settings, folder: str, page: str) -> str:
+    """Unless a setting says otherwise, on the server that shows the link, whatever its port."""
+    own_server = _base(settings.dagster_url) if "dagster_url" in settings.model_fields_set else ""
+    return f"{_base(settings.report_url) if settings.report_url else own_server + REPORTS_ROUTE}/{folder}/{page}"
 
 
 def _ui_beside(server_url: str) -> str | None:

@@ -14,20 +14,20 @@ _WORST_ROWS, _LONGEST_LINE = 50, 1200
 _GLANCE_ROWS, _GLANCE_COLUMNS = 6, 3
 # In characters. On a laptop's screen, the UI cuts off what is wider and cannot wrap.
 _WIDEST_ROW, _LONGEST_WORD, _UNWRAPPED_LENGTH = 56, 28, 10
-_FOLDED_LENGTH = 1000
+FOLDED_LENGTH = 1000
 """Dagster's UI hides Markdown of this many characters or more behind a link."""
 _SEE_DETAILS = "The details below have the evidence and further rows."
 
 Rows = Sequence[Sequence[object]]
 
 
-def section_entries(sections: Sequence[Section]) -> dict[str, str]:
+def section_entries(sections: Sequence[Section], first_key: str = "summary") -> dict[str, str]:
     """By key: each section's headline over its first table, and each group that has a key."""
     entries: dict[str, str] = {}
     for section in sections:
         parts = list(_parts(section.blocks))
         main = next((each for each in parts if isinstance(each, Table)), Table((), (), 0))
-        key = "summary" if section is sections[0] else section.name
+        key = first_key if section is sections[0] else section.name
         entries |= summary_entries(key, section.headline, main.header, main.rows, main.total)
         for group in (each for each in parts if isinstance(each, Group)):
             if table := group.table:
@@ -50,11 +50,11 @@ def summary_entries(key: str, headline: str, header: Sequence[str], rows: Rows, 
     """What does not fit the page is cut to a glance, and the whole follows it as `details`."""
     rows = rows[:_WORST_ROWS]
     whole = _markdown(headline, header, rows, _more(total - len(rows)))
-    if len(whole) < _FOLDED_LENGTH and all(len("  ".join(map(str, row))) <= _WIDEST_ROW for row in rows):
+    if len(whole) < FOLDED_LENGTH and all(len("  ".join(map(str, row))) <= _WIDEST_ROW for row in rows):
         return {key: whole}
     # Padded, so that a short but wide table opens in a dialog too, and does not stretch the page.
     details = "details" if key == "summary" else f"{key}: details"
-    return {key: _glance(headline, header, rows), details: whole.ljust(_FOLDED_LENGTH)}
+    return {key: _glance(headline, header, rows), details: whole.ljust(FOLDED_LENGTH)}
 
 
 def _parts(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -104,7 +104,7 @@ def _glance(headline: str, header: Sequence[str], rows: Rows) -> str:
     while True:
         # Escaping can double the headline's length.
         text = _markdown(shorten(headline, 450), header[:columns], shown, _SEE_DETAILS)
-        if len(text) < _FOLDED_LENGTH:
+        if len(text) < FOLDED_LENGTH:
             return text
         shown.pop()
 
@@ -130,3 +130,7 @@ def _cell(cell: object) -> str:
     if len(text) <= _UNWRAPPED_LENGTH:
         text = text.replace(" ", "\N{NO-BREAK SPACE}")
     return f"[{text}]({cell.url})" if isinstance(cell, Link | Cell) and cell.url else text
+
+
+def markdown_link(text: str, url: str | None) -> str:
+    return f"[{markdown_text(text)}]({url})" if url else markdown_text(text)

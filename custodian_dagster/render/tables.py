@@ -30,6 +30,8 @@ class Cell:
     order: float | None = None
     """What it sorts by, in place of its text."""
     kind: Literal["", "name", "number", "brief"] = ""
+    aliases: str = ""
+    """Other words by which a search finds its row."""
 
     def __str__(self) -> str:
         """With its note, for where there is no second line."""

@@ -27,11 +27,7 @@ def findings_headline(findings: Findings, estate: Estate) -> str:
     if counts:
         kinds = ", ".join(f"{counts[severity]:,} {severity}" for severity in reversed(Severity) if counts[severity])
         return f"{counted(counts.total(), 'finding')}: {kinds}."
-    return (
-        "Nothing that was judged needs a person."
-        if estate.coverage.complete
-        else "No findings, but the census is partial."
-    )
+    return "No findings." if estate.coverage.complete else "No findings, but the census is partial."
 
 
 def writes_headline(receipts: Receipts) -> str:

@@ -7,12 +7,14 @@ from datetime import datetime, timedelta
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.detection.recent_decisions import note_decision
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detection.snoozes import EVERY_DETECTOR, read_snoozes, snooze_record
+from custodian_dagster.detection.snoozes import EVERY_DETECTOR, Snooze, read_snoozes, snooze_record
 from custodian_dagster.detectors.registry import DETECTORS
 from custodian_dagster.model.errors import Refused, UsageError
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Record
 from custodian_dagster.model.retirement import user_name
 from custodian_dagster.model.text import moment
+from custodian_dagster.retirement.echoes import alerting_roots
 from custodian_dagster.retirement.people import actor_urn, reason_text
 from custodian_dagster.retirement.rejection import end_of
 from custodian_dagster.retirement.review import ONLY_LOCAL, Decided, Review, Writer, deciding, has_failed
@@ -39,9 +41,20 @@ def snooze(
         urns = dict.fromkeys(estate.lineage.primary(estate.resolve(name).urn) for name in names)
         records = [snooze_record(estate, urn, detector, end, person, why) for urn in urns for detector in detectors]
         which = f"The {' and '.join(detectors)} findings" if only else "All findings"
-        return _write(
-            review, writer, records, [f"{which} on {estate.label(urn)} are quiet until {moment(end)}." for urn in urns]
-        )
+        snoozes = [each for each in read_snoozes(review.run.records) if each.until > review.now]
+        snoozes += (Snooze(detector, urn, end, person, why) for urn in urns for detector in detectors)
+        roots = alerting_roots(review.run, estate, urns, detectors if only else (), snoozes)
+        return _write(review, writer, records, [_told(estate, urn, which, end, roots.get(urn, [])) for urn in urns])
+
+
+def _told(estate: Estate, urn: str, which: str, end: datetime, roots: Sequence[str]) -> str:
+    if not roots:
+        return f"{which} on {estate.label(urn)} are quiet until {moment(end)}."
+    return (
+        f"{estate.label(urn)} is an echo of {' and '.join(map(estate.name, roots))}, where the alert goes on. "
+        f"To stop that, snooze {' '.join(map(estate.argument, roots))}. "
+        f"This snooze, until {moment(end)}, covers only faults that begin on {estate.name(urn)}."
+    )
 
 
 def end_snooze(run: Run, catalog: Catalog, names: Sequence[str], *, only: Sequence[str] = ()) -> Decided:

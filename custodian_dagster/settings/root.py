@@ -74,6 +74,8 @@ class Settings(SettingsGroup):
     datahub: DataHubSettings = DataHubSettings()
     dagster_url: ServerUrl = "http://127.0.0.1:3000"
     """The address of the Dagster UI, for links in alerts."""
+    report_url: ServerUrl | None = None
+    """Where the folder `reports/` is served, for Dagster's link to the report. By default `custodian ui` serves it."""
     scope: ScopeSettings = ScopeSettings()
     census: CensusSettings = CensusSettings()
     daily_limits: DailyLimits = DailyLimits()

@@ -7,7 +7,7 @@ from typing import Any
 from custodian_dagster.catalog.protocol import Json, StoredEntity
 from custodian_dagster.model.findings import Mark
 from custodian_dagster.model.labels import IMPACT, Owned, PropertyText, TagText, own_prefix
-from custodian_dagster.model.text import one_line, shorten
+from custodian_dagster.model.text import one_line
 from custodian_dagster.model.urns import entity_type, short_name
 from custodian_dagster.model.writes import Action, Change, Stage
 from custodian_dagster.writeback.draft import Draft, aspect_of, is_removed
@@ -129,7 +129,7 @@ def _plan_properties(draft: Draft, entity: StoredEntity, mark: Mark, owned: Owne
         if wanted is None and found is not None:
             draft.add(entity.urn, PROPERTIES, Action.REMOVE, f"clear {short_name(urn)}", key=str(urn), **order)
         elif wanted != found and not (mark.keep_values and still_fits and not tag_changes):
-            summary = f"set {short_name(urn)} = {shorten(one_line(str(wanted)), 120)}"
+            summary = f"set {short_name(urn)} = {one_line(str(wanted))}"
             draft.add(entity.urn, PROPERTIES, Action.ADD, summary, key=str(urn), value=wanted, **order)
 
 

@@ -101,4 +101,4 @@ def _first_difference(wanted: Any, found: Any, place: str) -> tuple[str, Any, An
 def _shown(value: Any) -> str:
     if value is None:
         return "nothing"
-    return shorten(json.dumps(value, ensure_ascii=False), 120)
+    return shorten(json.dumps(value, ensure_ascii=False), 800)

@@ -38,9 +38,9 @@ def test_a_healthy_run_is_green_only_for_the_detectors_that_ran():
     report = Report.of(subject)
     assert tones(subject) == {"sweep": Tone.GOOD, "freshness": Tone.GOOD}
     assert "Nothing that was judged needs a person" in report.text("header")
-    assert "Not in this run: volume, schemas, drift, metrics." in report.text("header")
-    assert report.text("header").count("did not run") == 3
-    assert "custodian run --only schema,drift,metrics" in report.text("coverage")
+    assert "Not in this run: volume, schemas, drift, pipelines, metrics." in report.text("header")
+    assert report.text("header").count("did not run") == 5
+    assert "custodian run --only volume,schema,drift,pipelines,metrics" in report.text("coverage")
     assert report.sections == ["findings", "coverage", "sweep", "freshness", "writes"]
 
 
@@ -89,7 +89,7 @@ def test_a_scope_is_stated():
 def test_the_page_stays_the_same_size_while_the_csv_grows():
     def report(count):
         names = [f"table_{number:05}" for number in range(count)]
-        findings = tuple(Finding("sweep", name, Severity.INFO, name, urn(name)) for name in names)
+        findings = tuple(Finding("sweep", name, Severity.WARNING, name, urn(name)) for name in names)
         results = swept(*map(deadness, names), findings=findings), measured(*map(freshness, names))
         return Report.of(subject_of([dataset(name) for name in names], *results))
 

@@ -19,6 +19,7 @@ from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from tests.support.aspects import urn
 from tests.support.browser import open_tab
 from tests.support.demo import ROOT
+from tests.support.site import custodian
 
 pytestmark = pytest.mark.services
 
@@ -131,7 +132,8 @@ def test_a_job_lists_the_runs_of_the_command_line(page):
 
 def test_the_evidence_and_the_plots_are_a_click_away(page):
     page.goto("/assets/freshness_measurements")
-    page.get_by_text("[Show Markdown]").click()
+    expect(page.get_by_role("row", name="1. critical")).to_contain_text("Echoes: shop.main.fct_deliveries")
+    page.get_by_role("row", name=re.compile("^details")).get_by_text("[Show Markdown]").click()
     expect(page.get_by_role("dialog")).to_contain_text("Echo of shop.main.raw_shipments")
     page.get_by_role("dialog").get_by_role("button", name="Close").click()
     page.get_by_role("button", name="Plots").click()
@@ -142,7 +144,28 @@ def test_the_evidence_and_the_plots_are_a_click_away(page):
 def test_a_failed_check_names_what_failed(page):
     page.goto("/assets/freshness_measurements?view=checks")
     expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
-    expect(page.get_by_role("listitem").filter(has_text="shop.main.raw_shipments is stale")).to_be_visible()
+    cause = page.get_by_role("listitem").filter(has_text="shop.main.raw_shipments is stale")
+    expect(cause).to_contain_text(re.compile(r"Owner: Data platform\s*Echoes: shop.main.fct_deliveries"))
+
+
+def test_the_ui_opens_on_what_needs_a_person_with_a_link_that_opens_the_report(page):
+    page.goto("/")
+    expect(page.get_by_text("findings need a person")).to_be_in_viewport()
+    expect(page.get_by_role("row", name="1. critical")).to_be_in_viewport()
+    page.get_by_role("link", name="Open the report").click()
+    expect(page.locator("h1")).to_contain_text("findings need a person")
+
+
+def test_a_symptom_points_to_its_root(page):
+    page.goto("/assets/pipeline_runs")
+    expect(page.get_by_role("row", name=re.compile("^symptoms"))).to_contain_text("Root: shop.risk.applications")
+
+
+def test_a_snooze_shows_on_the_asset_at_once(page, folder):
+    asked = ["snooze", "raw_shipments", "--until", "2099-01-31", "--by", "ana", "--why", "Carrier outage"]
+    assert custodian("--config", folder / "custodian.yaml", *asked).status == 0
+    page.goto("/assets/freshness_measurements")
+    expect(page.get_by_text("Snoozed by ana until 2099-01-31 00:00Z: Carrier outage")).to_be_visible()
 
 
 def test_an_approval_from_the_launchpad_deprecates_the_table(page, folder):

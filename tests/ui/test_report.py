@@ -62,6 +62,8 @@ def test_the_theme_follows_the_system_until_it_is_switched(browser, long_url, sc
         expect(tab.page.locator("body")).to_have_css("background-color", background[scheme])
         tab.page.get_by_role("button", name="Light or dark").click()
         expect(tab.page.locator("body")).to_have_css("background-color", background[other])
+        tab.page.reload()
+        expect(tab.page.locator("body")).to_have_css("background-color", background[other])
 
 
 def test_search_reaches_folded_rows_and_closed_groups_and_undoes_itself(browser, long_url):
@@ -71,13 +73,60 @@ def test_search_reaches_folded_rows_and_closed_groups_and_undoes_itself(browser,
         page.keyboard.press("/")
         page.keyboard.type("T29 consumes")
         expect(shown).to_contain_text(["t29"])
-        expect(page.get_by_role("status")).to_have_text("1 match on this page.")
+        expect(page.get_by_role("status")).to_have_text("1 match on this page. sweep.csv has every dataset.")
         page.get_by_role("searchbox").fill("forgotten")
         expect(shown).to_contain_text(["forgotten"])
         page.get_by_role("searchbox").fill("")
         expect(shown).to_have_count(12)
         page.get_by_role("button", name="Show all 33").click()
         expect(shown).to_have_count(33)
+
+
+@pytest.mark.parametrize("width", [390, 1440])
+def test_a_search_for_a_full_name_shows_every_match_and_leaves_no_dead_link(browser, demo_url, width):
+    with open_tab(browser, demo_url, viewport={"width": width, "height": 800}) as tab:
+        page = tab.page
+        page.get_by_role("searchbox").fill('"shop"."main"."treasury_report"')
+        for section in ("findings", "sweep", "metrics"):
+            expect(page.locator(f"#{section} [data-item]:visible").first).to_contain_text("treasury_report")
+        expect(page.locator("#metrics .case:visible").get_by_text("Counterexample")).to_be_visible()
+        assert page.locator("[data-item]:not([hidden])").evaluate_all("all => all.every(it => it.checkVisibility())")
+        expect(page.locator(".finding:visible")).to_be_in_viewport()
+        assert page.locator("nav a:visible").evaluate_all(
+            "all => all.every(link => document.querySelector(link.hash).checkVisibility())"
+        )
+        page.get_by_role("searchbox").fill("shop.main.no_such_table")
+        expect(page.get_by_role("status")).to_contain_text("No match on this page. sweep.csv has every dataset.")
+        expect(page.get_by_role("status").get_by_role("link").first).to_have_attribute("href", "sweep.csv")
+        assert tab.errors == []
+
+
+def test_all_findings_open_at_once_and_a_command_is_copied_whole(browser, demo_url):
+    with open_tab(browser, demo_url, permissions=["clipboard-read", "clipboard-write"]) as tab:
+        page = tab.page
+        page.get_by_role("button", name="Open all").click()
+        expect(page.locator(".finding > dl:visible")).to_have_count(page.locator(".finding").count())
+        expect(page.locator(".finding", has_text="raw_shipments is stale")).to_contain_text("Data platform")
+        page.locator(".finding", has_text="looks unused").get_by_role("button").first.click()
+        expect(page.locator(".copy.done")).to_have_count(1)
+        copied = page.evaluate("navigator.clipboard.readText()")
+        assert copied == 'custodian --demo approve shop.main.orders_backup_old --by "$(whoami)"'
+        page.get_by_role("button", name="Close all").click()
+        expect(page.locator(".finding > dl:visible")).to_have_count(0)
+
+
+def test_on_paper_every_row_column_and_picture_is_whole_and_light(browser, demo_url):
+    a4_within_margins = {"width": 703, "height": 1000}
+    with open_tab(browser, demo_url, viewport=a4_within_margins, color_scheme="dark") as tab:
+        page = tab.page
+        page.emulate_media(media="print")
+        assert page.locator("[data-item]").evaluate_all("all => all.every(it => it.checkVisibility())")
+        edges = page.locator("td, .lineage, img, code").evaluate_all(
+            "all => all.map(it => it.getBoundingClientRect().right)"
+        )
+        assert max(edges) <= 703
+        expect(page.locator(".charts img").first).to_have_css("filter", "none")
+        expect(page.locator("h1")).to_have_css("color", "rgb(29, 33, 40)")
 
 
 def test_sizes_sort_by_value_with_the_unknown_last_both_ways(browser, long_url):

@@ -30,7 +30,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127
         say(f"Starting Dagster on http://{_LOOPBACK}:{port}. Ctrl-C stops it.")
         become(settings, "custodian_dagster.cli.dagster_dev", "dev", *address)
     say(f"Another process is keeping watch, so only the UI starts, on http://{_LOOPBACK}:{port}. Ctrl-C stops it.")
-    become(settings, "dagster_webserver", *address)
+    become(settings, "custodian_dagster.cli.webserver", *address)
 
 
 def _require_free(port: int) -> None:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from custodian_dagster.acceptance import Accepted, accept
 from custodian_dagster.defs.deciding import decision_job
-from custodian_dagster.defs.failures import clear_failures
+from custodian_dagster.defs.refusals import clear_refusals
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.defs.writeback import receipts_metadata
@@ -41,9 +41,9 @@ def _day(text: str) -> date | None:
 
 @single_step
 def accept_as_intended(context: dg.OpExecutionContext, config: AcceptConfig) -> dg.Output[Accepted]:
-    """Takes a schema break, a drift or a metric's difference as intended, and closes its incident."""
+    """Takes a schema break, a drift, a volume or a metric's difference as intended, and closes its incident."""
     steward = context.resources.custodian
-    with clear_failures():
+    with clear_refusals(context):
         kinds = config.only_schema, config.only_drift, config.metric
         only = ["volume"] if config.only_volume else []
         request = Acceptance(config.table, config.by, config.why, *kinds, config.columns, _day(config.since), only)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.deciding import NAME, TABLES, carry_out, decision_job
+from custodian_dagster.defs.observations import show_snoozes
 from custodian_dagster.defs.single_step import single_step
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.detection.run import Run
@@ -80,6 +81,7 @@ def snooze_findings(context: dg.OpExecutionContext, config: SnoozeConfig) -> Ite
         return snooze(run, catalog, config.tables, config.by, config.why, only=config.only, **end)
 
     yield from carry_out(context, decide)
+    show_snoozes(context, context.resources.custodian.run(context))
 
 
 @single_step

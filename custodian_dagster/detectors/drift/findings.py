@@ -63,7 +63,8 @@ def drift_finding(
         short_title=f"{monitor.name}: {what}",
         urn=table,
         facts=(*facts, *impact_facts(estate, impact)),
-        next_step=f"{first}{advice}. If the change is intended, run `custodian accept {quote(monitor.name)} --drift`.",
+        next_step=f"{first}{advice}. If the change is intended, run "
+        f"`custodian accept {estate.argument(table) if table else quote(monitor.name)} --drift`.",
         affected=tuple(dict.fromkeys([*impact.features, *impact.models, *impact.affected])),
         owners=estate.owners(table, *impact.models) if table else (),
         incident_type="FIELD" if table else None,

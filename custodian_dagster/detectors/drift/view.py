@@ -12,7 +12,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure
 from custodian_dagster.model.text import counted, one_line, some_of
 from custodian_dagster.render.blocks import Chart, Group, Place, first_of, only
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_CHARTS, _MOST_PLOTS, _MOST_LINES = 20, 30, 10
@@ -83,6 +83,7 @@ def sections(result: DriftResult, subject: Subject) -> list[Section]:
         ],
         sheet(_FIELDS, result.rows),
         {state.lower(): counts[state] for state in DriftState} | _plots(result.rows),
+        unjudged=tally((counts[DriftState.UNMEASURED] + counts[DriftState.LEARNING], "column", "watched for drift")),
     )
     return [section, models_section(subject, result)] if result.models else [section]
 
@@ -95,7 +96,13 @@ def _cells(subject: Subject, alike: Sequence[DriftRow]) -> list[Cell | str]:
     row, names = alike[0], some_of([each.column for each in alike if each.column], 3)
     psi, ks, rows = (row.psi, row.ks_statistic, row.current_rows) if len(alike) == 1 else (None, None, None)
     return [
-        Cell(names or row.target, row.target if names else "", subject.url(row.urn), kind="name"),
+        Cell(
+            names or row.target,
+            row.target if names else "",
+            subject.url(row.urn),
+            kind="name",
+            aliases=subject.aliases(row.urn),
+        ),
         badge(row.state, _TONES[row.state]),
         *(number(psi, score(psi)), number(ks, score(ks)), number(rows)),
         Cell(drift_evidence(row), f"{row.day} against {row.reference}" if row.reference else ""),

@@ -253,6 +253,7 @@ DETECTOR = Detector(
     name="freshness",
     title="Freshness",
     asset="freshness_measurements",
+    echo="is stale",
     description="One row for each dataset and unmatched rule: its promise beside the age of its data, and the clock.",
     result=FreshnessResult,
     detect=detect_freshness,

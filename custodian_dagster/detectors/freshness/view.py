@@ -1,5 +1,6 @@
 """Freshness as people and programs see it: each promise beside its measurement, and each stale root."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,11 +10,12 @@ from typing import Any
 
 from custodian_dagster.detectors.freshness.model.promises import span
 from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, FreshnessResult, FreshnessRow, Reason, State
+from custodian_dagster.detectors.freshness.rules.hints import unused_promise_property
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
 from custodian_dagster.render.blocks import Facts, Group, Lineage, Place, Text, first_of
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_PICTURES = 10
@@ -66,18 +68,35 @@ def sections(result: FreshnessResult, subject: Subject) -> list[Section]:
     caption = f"stale, of {counted(len(declared), 'promise')}"
     idle = "none could be measured" if declared else "no promise declared"
     promises = Group("Promises", "Each beside what was measured.", [table(_HEADER, declared, partial(cells, subject))])
+    bare = [row.table for row in result.rows if row.table and row.stands_for_table and row.reason is Reason.NO_PROMISE]
+    found = unused_promise_property(subject.estate, bare)
+    hints = [_property_hint(*found)] if found else [] if declared else [_HINT]
+    carried = f" ({found[1]:,} with the unused property “{found[0]}”)" if found else ""
     section = Section(
         "freshness",
         "Freshness",
         freshness_headline(result.rows),
         figure(counts[State.STALE], counts[State.FRESH], caption, Tone.WARNING, unknown=unknown, idle=idle),
         shares(counts, _TONES),
-        [_roots(subject, roots, declared), promises] if declared else [_HINT],
-        sheet(_FIELDS, result.rows),
+        [*hints, _roots(subject, roots, declared), promises],
+        sheet(_FIELDS, result.rows, "tables without a promise" if bare else ""),
         {state.lower(): counts[state] for state in State}
         | {"stale roots": len(roots), "no promise": without_promise(result.rows)},
+        unjudged=tally(
+            (unknown, "freshness promise", "that cannot be checked"),
+            (len(bare), "table", f"with no freshness promise{carried}"),
+        ),
     )
     return [section]
+
+
+def _property_hint(name: str, tables: int) -> Group:
+    setting = f"freshness_options: {{promise_property: [{json.dumps(name, ensure_ascii=False)}]}}"
+    text = (
+        f"{counted(tables, 'table')} without a promise {'carries' if tables == 1 else 'carry'} the property “{name}”. "
+        f"To take it as the promise, add `{setting}` to the settings. A rule under `freshness:` names the clock."
+    )
+    return Group("", "", [Text(text)], key="unused promises")
 
 
 def _roots(subject: Subject, roots: list[FreshnessRow], declared: list[FreshnessRow]) -> Group:
@@ -91,11 +110,14 @@ def _roots(subject: Subject, roots: list[FreshnessRow], declared: list[Freshness
     def card(root: FreshnessRow) -> Group:
         urn, name = root.urn or "", subject.entity(root.urn, root.target)
         facts = Facts(
-            [("Promise", root.promise or ""), ("Measured", root.evidence), ("Upstream", root.attribution or "")]
+            [
+                *(("Promise", root.promise or ""), ("Measured", root.evidence), ("Upstream", root.attribution or "")),
+                ("Owner", subject.owned_by(urn) or "none on record"),
+            ]
         )
         meaning = f"with {counted(len(echoes[urn]), 'echo', 'echoes') if echoes[urn] else 'no echo'}"
         picture = Lineage(urn, echoes[urn], lambda each: _note(by_urn.get(each)))
-        return Group(name.text, meaning, [facts, picture], badge=_state(root), url=name.url)
+        return Group(name.text, meaning, [facts, picture], badge=_state(root), url=name.url, aliases=name.aliases)
 
     return first_of(_MOST_PICTURES, "stale root", worst, card, places=Place.REPORT)
 

@@ -217,7 +217,7 @@ def _conflict_finding(estate: Estate, metric: Defined, row: MetricRow) -> Findin
         facts=(("Canonical", canonical.place), *_facts(row)),
         next_step=(
             f"Build it on {canonical.model}, or rename the column. If the difference is meant, run "
-            f"`custodian accept {shlex.quote(row.model)} --metric {shlex.quote(row.metric)} --by NAME`."
+            f"`custodian accept {shlex.quote(row.model)} --metric {shlex.quote(row.metric)}`."
         ),
         affected=tuple(dict.fromkeys([*copies, *map(estate.lineage.primary, downstream)])),
         owners=estate.owners(*row.urns),

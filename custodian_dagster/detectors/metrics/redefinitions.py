@@ -58,7 +58,7 @@ def _quoted(fragments: list[Fragment | None]) -> str:
 
 
 def _command(canonical: MetricRow) -> str:
-    return f"custodian accept {shlex.quote(canonical.model)} --metric {shlex.quote(canonical.metric)} --by NAME"
+    return f"custodian accept {shlex.quote(canonical.model)} --metric {shlex.quote(canonical.metric)}"
 
 
 def warning(canonical: MetricRow, change: Redefinition) -> str:

@@ -17,7 +17,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted, one_line, shorten, some_of
 from custodian_dagster.render.blocks import Block, Diff, Excerpt, Group, Place, Text, first_of, only
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Section, Sheet, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Table, Tone, badge, number, table
 
 _MOST_IN_REPORT, _MOST_IN_DAGSTER, _MOST_IN_TERMINAL, _MOST_DIFFERENCES = 30, 15, 10, 8
@@ -139,10 +139,30 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         ),
         shares(claims, _TONES),
         blocks,
-        sheet(_FIELDS, result.rows, patterns=lambda row: " ".join(row.patterns), why=main_reason),
+        _sheet(result),
         {each.lower(): verdicts[each] for each in Verdict} | {"undeclared metrics": len(metrics) - len(declared)},
+        remarks=tally(
+            (sum(row.conflicts and not row.declared for row in result.rows), "divergent metric column", ""),
+        ),
+        unjudged=tally(
+            (claims["unknown"], "metric column", "that cannot be compared"),
+            (len(result.without_canonical), "metric", "whose definition is not found"),
+            (len(result.unread), "definition", "that cannot be read as SQL"),
+        ),
     )
     return [section]
+
+
+def _sheet(result: MetricsResult) -> Sheet | None:
+    return sheet(
+        (*_FIELDS, "real_gap", "real_total", "canonical_total"),
+        result.rows,
+        patterns=lambda row: " ".join(row.patterns),
+        why=main_reason,
+        real_gap=lambda row: row.real_gap and row.real_gap.share,
+        real_total=lambda row: row.real_gap and row.real_gap.candidate,
+        canonical_total=lambda row: row.real_gap and row.real_gap.canonical,
+    )
 
 
 def _standing(row: MetricRow) -> str:
@@ -164,16 +184,18 @@ def _metric(subject: Subject, rows: list[MetricRow], *, claimants: int, explaine
     blocks: list[Block] = [
         *(_definition(row) for row in ranked[:1] if row.canonical and row.expression),
         table(header, ranked, partial(_cells, subject, has_gaps), claimants),
-        *(
-            Group(row.place, ", ".join(row.patterns), [*_evidence(row)], open=row is doubtful[0], badge=_badge(row))
-            for row in doubtful[:explained]
-        ),
+        *(replace(_case(subject, row), open=row is doubtful[0]) for row in doubtful[:explained]),
     ]
     if len(doubtful) > explained:
         rest = counted(len(doubtful) - explained, "more claimant")
         blocks.append(Text(f"`custodian run --only metrics --json` has the evidence for {rest}.", quiet=True))
     summary = ", ".join(f"{counts[each]:,} {each}" for each in _TONES if counts[each]) or "no other claimant"
     return Group(rows[0].metric, f"{'Declared' if rows[0].declared else 'Not declared'}: {summary}.", blocks)
+
+
+def _case(subject: Subject, row: MetricRow) -> Group:
+    patterns = ", ".join(row.patterns)
+    return Group(row.place, patterns, [*_evidence(row)], badge=_badge(row), aliases=subject.aliases(row.urn))
 
 
 def _evidence(row: MetricRow) -> Iterator[Block]:
@@ -220,7 +242,7 @@ def _excerpt(sign: Literal["-", "+", " "], label: str, part: Fragment | None) ->
 def _cells(subject: Subject, has_gaps: bool, row: MetricRow) -> list[Cell | str]:
     share = row.real_gap.share if row.real_gap else None
     return [
-        Cell(row.place, url=subject.url(row.urn), kind="name"),
+        Cell(row.place, url=subject.url(row.urn), kind="name", aliases=subject.aliases(row.urn)),
         _badge(row),
         *[number(None) if share is None else number(abs(share), f"{share:+.1%}")] * has_gaps,
         Cell("" if row.canonical else row.found_by, kind="brief"),

@@ -34,6 +34,7 @@ DETECTOR = Detector(
     name=NAME,
     title="Pipelines",
     asset="pipeline_runs",
+    echo="was skipped",
     description="One row for each model, test and job: how its last run ended, with its error.",
     result=PipelinesResult,
     detect=detect_pipelines,

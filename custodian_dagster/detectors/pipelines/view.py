@@ -10,8 +10,8 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure
 from custodian_dagster.model.run_reports import RunKind, RunState
 from custodian_dagster.model.text import counted, moment
-from custodian_dagster.render.blocks import Group
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.blocks import Group, Place, Text
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, table
 
 _TONES = {RunState.FAILED: Tone.CRITICAL, RunState.SKIPPED: Tone.WARNING, RunState.SUCCEEDED: Tone.GOOD}
@@ -31,9 +31,14 @@ def sections(result: PipelinesResult, subject: Subject) -> list[Section]:
         _headline(result, counts),
         figure(failed, len(result.rows), caption, Tone.CRITICAL, unknown=unknown, idle="no run on record"),
         shares(counts, _TONES),
-        [Group("Failed, skipped or warned", meaning, [table(_HEADER, notable, partial(_cells, subject))])],
-        sheet(_FIELDS, result.rows),
+        [
+            Group("Failed, skipped or warned", meaning, [table(_HEADER, notable, partial(_cells, subject))]),
+            Group("Not read", "", [Text(each) for each in result.problems], "not read", places=~Place.TERMINAL),
+        ],
+        sheet(_FIELDS, result.rows, "runs that succeeded" if len(notable) < len(result.rows) else ""),
         {state.lower(): counts[state] for state in RunState},
+        remarks=tally((sum(row.warned for row in notable), "test", "that warned")),
+        unjudged=tally((unknown, "source", "of run results that cannot be read")),
     )
     return [section]
 
@@ -51,10 +56,10 @@ def _headline(result: PipelinesResult, counts: Counter[RunState]) -> str:
 def _cells(subject: Subject, row: PipelineRow) -> list[Cell | str]:
     detail = f"After {row.blocked_by} failed" if row.blocked_by else row.error or ""
     return [
-        subject.entity(row.urn, "none in the catalogue"),
+        subject.entity(row.urn) if row.urn else Cell("", "no table", kind="name"),
         Cell(row.name, f"{row.source} {row.kind}", url=row.url, kind="name"),
         badge("WARNED", Tone.INFO) if row.warned else badge(row.state, _TONES[row.state]),
-        Cell(moment(row.at), kind="brief"),
+        Cell(*moment(row.at).split(), kind="brief"),
         detail or (counted(row.failing_rows, "failing row") if row.failing_rows else ""),
     ]
 

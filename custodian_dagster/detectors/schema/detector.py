@@ -30,6 +30,7 @@ DETECTOR = Detector(
     name="schema",
     title="Schemas",
     asset="schema_changes",
+    echo="has a changed schema",
     description="One row for each column that differs from its dataset's baseline, with where a break began.",
     result=SchemaResult,
     detect=detect_schema,

@@ -1,7 +1,6 @@
 """From the breaks that share a root to the one finding about them."""
 
 from collections.abc import Mapping, Sequence
-from shlex import quote
 
 from custodian_dagster.detection.features import ColumnLineage, impact_facts, model_suffix
 from custodian_dagster.detectors.schema.model import Change, FieldChange
@@ -42,7 +41,7 @@ def schema_finding(
         facts=tuple(facts),
         next_step=(
             f"Restore the {'column' if len(own) == 1 else 'columns'}. If the change is intended, update what reads "
-            f"the table and run `custodian accept {quote(name)} --schema`."
+            f"the table and run `custodian accept {estate.argument(root)} --schema`."
         ),
         affected=tuple(dict.fromkeys([*echoes, *(urn for urn, _ in impact.hit if urn != root), *impact.affected])),
         owners=estate.owners(root),

@@ -10,7 +10,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
 from custodian_dagster.render.blocks import Group, Place
-from custodian_dagster.render.section import Section, Share, Subject, figure, sheet
+from custodian_dagster.render.section import Section, Share, Subject, figure, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, table
 
 _STANDING = {
@@ -71,6 +71,11 @@ def sections(result: SchemaResult, subject: Subject) -> list[Section]:
         sheet(_FIELDS, result.rows),
         {severity.value: severities[severity] for severity in reversed(Severity)}
         | {"compared": result.compared, "first seen": len(result.first_seen), "unknown": len(result.unknown)},
+        remarks=tally((counts[Severity.WARNING], "schema", "with a risky change")),
+        unjudged=tally(
+            (len(result.first_seen), "schema", "seen for the first time"),
+            (len(result.unknown), "schema", "missing today"),
+        ),
     )
     return [section]
 

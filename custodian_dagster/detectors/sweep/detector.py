@@ -9,6 +9,7 @@ from custodian_dagster.detection.detector import Detected, Detector, Wakes
 from custodian_dagster.detection.recent_decisions import read_again
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.sweep import view
+from custodian_dagster.detectors.sweep.findings.commands import retire_or_keep
 from custodian_dagster.detectors.sweep.findings.notices import decided_closings, is_about_notice, notice_findings
 from custodian_dagster.detectors.sweep.findings.summary import overview, summary_document
 from custodian_dagster.detectors.sweep.measure.decisions import Decisions
@@ -164,7 +165,7 @@ def _finding(estate: Estate, row: Deadness, family: Sequence[Deadness]) -> Findi
         title=f"{estate.label(row.urn)} looks unused",
         urn=row.urn,
         facts=tuple(facts),
-        next_step="Retire it with `custodian approve`, or keep it with `custodian reject`.",
+        next_step=retire_or_keep(estate, sorted({each.table for each in family})),
         owners=estate.owners(row.urn),
         evidence=" ".join(row.reasons),
     )

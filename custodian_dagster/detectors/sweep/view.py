@@ -12,7 +12,7 @@ from custodian_dagster.model.retirement import Notice, NoticeState, user_name
 from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day
 from custodian_dagster.render.blocks import Code, Group, Place, only
-from custodian_dagster.render.section import Section, Sheet, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Figure, Section, Sheet, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Lazy, Tone, badge, number, table
 
 _TONES = {
@@ -31,11 +31,12 @@ _NOTICE_TONES = {
     NoticeState.CLEAR: Tone.GOOD,
 }
 _GROUPS = {
-    Verdict.CANDIDATE: ("Candidates", "Nothing is retired until a person runs `custodian approve`."),
+    Verdict.CANDIDATE: ("Candidates", "Nothing is retired until a person approves it. Each finding has the command."),
     Verdict.SPARED: ("Spared", "Nothing consumes them, but there is a reason to keep each."),
     Verdict.UNKNOWN: ("Unknown", "Their readers could not be seen, so they are not judged."),
     Verdict.ORPHAN: ("Orphans", "Nothing consumes them, and the evidence is too thin to propose retirement."),
     Verdict.RETIRED: ("Retired", "Deprecated in the catalogue."),
+    Verdict.IN_USE: ("In use", "Something consumes each."),
 }
 _HEADER = ("Table", "Verdict", "Score", "Size", "Owner", "Evidence")
 
@@ -61,8 +62,8 @@ def sections(scores: DeadnessScores, subject: Subject) -> list[Section]:
     cells = partial(_cells, subject)
 
     def group(verdict: Verdict) -> Group:
-        rows = table(_HEADER, [row for row in unused if row.verdict is verdict], cells)
-        return Group(*_GROUPS[verdict], [rows], open=verdict not in (Verdict.ORPHAN, Verdict.RETIRED))
+        rows = table(_HEADER, [row for row in every if row.verdict is verdict], cells)
+        return Group(*_GROUPS[verdict], [rows], open=verdict not in (Verdict.RETIRED, Verdict.IN_USE))
 
     holds = table(["Pattern", "Tables spared"], [*scores.spared_by_pattern.items()], lambda it: [it[0], number(it[1])])
     blocks = [
@@ -75,10 +76,33 @@ def sections(scores: DeadnessScores, subject: Subject) -> list[Section]:
         Group("Hold patterns", "One that spares very many tables may be too wide.", [holds], "holds", open=False),
     ]
     top = figure(found, len(scores.rows), caption, Tone.INFO, unknown=counts[Verdict.UNKNOWN], idle="no table")
+    if not found and (orphans := counts[Verdict.ORPHAN]):
+        top = Figure(orphans, f"{'orphan' if orphans == 1 else 'orphans'}, no candidate", _TONES[Verdict.ORPHAN])
     plotted = {verdict.lower(): counts[verdict] for verdict in Verdict} | {"candidate bytes": sum(sizes)}
     plotted |= {"staged bytes": scores.gain.staged.size_bytes, "retired bytes": scores.gain.retired.size_bytes}
     headline = f"{sweep_headline(scores)} {scores.gain.text}".strip()
-    return [Section("sweep", "Dead tables", headline, top, shares(counts, _TONES), blocks, _sheet(scores), plotted)]
+    told = {each.cause for each in scores.judgement.findings}
+    families = {row.family for row in unused if row.table in told} - {None}
+    untold = [row for row in unused if row.table not in told and row.family not in families]
+    section = Section(
+        "sweep",
+        "Dead tables",
+        headline,
+        top,
+        shares(counts, _TONES),
+        blocks,
+        _sheet(scores, subject),
+        plotted,
+        remarks=tally(
+            (sum(row.verdict is Verdict.CANDIDATE for row in untold), "unused table", "not yet staged"),
+            (counts[Verdict.ORPHAN], "orphan table", ""),
+        ),
+        unjudged=tally(
+            (counts[Verdict.UNKNOWN], "table", "whose readers cannot be seen"),
+            (len(scores.uncovered), "warehouse table", "outside the catalogue"),
+        ),
+    )
+    return [section]
 
 
 def notice_groups(notices: Sequence[Notice], entity: Callable[[str, str], Cell]) -> list[Group]:
@@ -128,15 +152,24 @@ def _cells(subject: Subject, row: Deadness) -> list[Cell | str]:
         badge(row.verdict, _TONES[row.verdict]),
         number(row.score, f"{row.score:.2f}"),
         number(row.size_bytes, byte_size(row.size_bytes)),
-        Cell(some_of([estate.name(urn) for urn in estate.owners(row.urn)], 3) or "none", kind="brief"),
+        Cell(subject.owned_by(row.urn) or "none", kind="brief"),
         Cell(" ".join(row.evidence), frees),
     ]
 
 
-def _sheet(scores: DeadnessScores) -> Sheet | None:
+def _sheet(scores: DeadnessScores, subject: Subject) -> Sheet | None:
+    """A table's size is on one of its siblings' rows only, so that the column adds up."""
+    sized = {row.table: row.urn for row in scores.rows} | {row.table: row.urn for row in scores.tables}
     return sheet(
-        ("name", "verdict", "score", "size_bytes", "last_read", "last_write", "reasons", "evidence", "urn"),
+        (
+            *("name", "verdict", "score", "size_bytes", "last_read", "last_write", "reasons", "evidence", "urn"),
+            *("owner", "sibling_of"),
+        ),
         scores.rows,
+        "every dataset",
+        size_bytes=lambda row: row.size_bytes if sized[row.table] == row.urn else None,
+        owner=lambda row: subject.owned_by(row.urn, 100),
+        sibling_of=lambda row: row.table if row.table != row.urn else None,
         last_read=lambda row: row.last_read and row.last_read.start.date(),
         last_write=lambda row: row.last_write and row.last_write.date(),
         reasons=lambda row: " ".join(row.reasons),

@@ -139,6 +139,7 @@ DETECTOR: Detector[VolumeResult] = Detector(
     name=NAME,
     title="Volume",
     asset="volume_measurements",
+    echo="has an unusual number of rows",
     description="One row for each counted table: the rows of its last complete day beside those expected.",
     result=VolumeResult,
     detect=detect_volume,

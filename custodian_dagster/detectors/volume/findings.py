@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from shlex import quote
 from typing import Literal
 
 import msgspec
@@ -239,7 +238,8 @@ class Ruling:
             title=f"{name} {_headline(fault)}",
             urn=urn,
             facts=tuple((label, text) for label, text in facts.items() if text),
-            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run `custodian accept {quote(name)} --volume`.",
+            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run "
+            f"`custodian accept {estate.argument(urn)} --volume`.",
             affected=tuple(each for each in downstream if each in shown),
             owners=estate.owners(urn),
             incident_type="VOLUME",

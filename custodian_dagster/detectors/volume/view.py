@@ -11,7 +11,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
 from custodian_dagster.render.blocks import Group, Place, Reading, Timeline, first_of, only
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_CHARTS = 12
@@ -70,6 +70,7 @@ def sections(result: VolumeResult, subject: Subject) -> list[Section]:
         ],
         sheet(_FIELDS, result.rows),
         {state.lower(): counts[state] for state in VolumeState} | {"roots": len(roots)},
+        unjudged=tally((counts[VolumeState.UNMEASURED] + counts[VolumeState.LEARNING], "row count", "")),
     )
     return [section]
 

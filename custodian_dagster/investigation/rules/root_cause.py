@@ -18,6 +18,7 @@ FIRM = 40
 """The weight at which a clue explains the symptoms downstream of it."""
 _CORROBORATION, _SYMPTOM_EXPLAINED, _BLAMED_BEFORE, _SHARED_WORD, _SHARED_TOPIC = 10, 15, 5, 8, 10
 _NOTHING = "nothing on record points to it"
+_NO_CAUSE = "that does not make it the cause"
 _COMMON_WORDS = frozenset(
     ("the", "and", "for", "are", "was", "has", "not", "all", "with", "from", "that", "this", "have", "been", "since")
 ) | {"data", "table", "dashboard", "shows", "look", "looks", "some", "after", "every", "still"}
@@ -37,11 +38,15 @@ def rank_suspects(
     all_clears: Iterable[AllClear],
     symptom: str = "",
     blamed_before: Collection[str] = (),
+    findings: Iterable[tuple[str, str]] = (),
 ) -> list[Suspect]:
     """One for each table in `hops`. The first is the cause, unless it is ruled out too."""
     cleared: dict[str, list[AllClear]] = defaultdict(list)
     for all_clear in all_clears:
         cleared[lineage.primary(all_clear.urn)].append(all_clear)
+    measured: dict[str, list[str]] = defaultdict(list)
+    for urn, statement in findings:
+        measured[lineage.primary(urn)].append(statement)
     found: dict[str, list[Clue]] = {lineage.primary(urn): [] for urn in hops}
     for clue in clues:
         table = lineage.primary(clue.urn)
@@ -63,7 +68,9 @@ def rank_suspects(
         elif table == target and strong[table] and all(clue.is_symptom for clue in strong[table]):
             reason = "what is on record is the symptom, not its cause"
         else:
-            reason = "" if score else _why_not(listed, cleared[table])
+            reason = "" if score else _why_not(listed, cleared[table], is_found=bool(measured[table]))
+        if reason:
+            reason = "; ".join(dict.fromkeys([*measured[table], reason]))
         suspects.append(Suspect(table, hops[table], score, tuple(listed), reason))
     return sorted(suspects, key=_rank)
 
@@ -137,11 +144,13 @@ def _words(text: str) -> set[str]:
     return {word.rstrip("s")[:7] for word in re.findall(r"[^\W_]{3,}", text.lower()) if word not in _COMMON_WORDS}
 
 
-def _why_not(clues: Sequence[Clue], all_clears: Sequence[AllClear]) -> str:
+def _why_not(clues: Sequence[Clue], all_clears: Sequence[AllClear], *, is_found: bool) -> str:
     reasons = [
         f"its {clue.place} does not count, as {clue.dismissed}"
         if clue.dismissed
         else f"{clue.statement}, which is too little to blame it"
         for clue in clues[:2]
     ]
-    return "; ".join(dict.fromkeys([*(reasons or [_NOTHING]), *(each.statement for each in all_clears)]))
+    return "; ".join(
+        dict.fromkeys([*(reasons or [_NO_CAUSE if is_found else _NOTHING]), *(each.statement for each in all_clears)])
+    )

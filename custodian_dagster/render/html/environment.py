@@ -8,6 +8,7 @@ from markupsafe import Markup
 from custodian_dagster.model.text import counted, moment, printable, shorten
 from custodian_dagster.render.blocks import Place, drawn
 from custodian_dagster.render.charts import chart_uri
+from custodian_dagster.render.commands import around_code, with_program
 from custodian_dagster.render.html.lineage_picture import lineage_picture
 from custodian_dagster.render.tables import MOST_ROWS
 
@@ -25,8 +26,9 @@ def templates(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.filters.update(moment=moment, counted=counted, thousands="{:,}".format, around_code=_around_code)
+    found.filters.update(moment=moment, counted=counted, thousands="{:,}".format, around_code=around_code)
     found.filters.update(
+        with_program=with_program,
         drawn=partial(drawn, place=Place.REPORT),
         kind=lambda block: type(block).__name__,
         # A base64 URI of our own making, which must not be shortened as text is.
@@ -39,8 +41,3 @@ def templates(package: str) -> Environment:
 def _inert(value: object) -> object:
     """Escaping does nothing about control characters, marks that reverse the text, or a megabyte in one name."""
     return printable(shorten(value, _LONGEST_TEXT)) if type(value) is str else value
-
-
-def _around_code(text: str) -> list[str]:
-    """Prose and `code` by turns."""
-    return text.split("`") if text.count("`") % 2 == 0 else [text]

@@ -9,26 +9,35 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from custodian_dagster.detectors.registry import all_detectors
+from custodian_dagster.render.blocks import Group
 from custodian_dagster.render.html.environment import templates
 from custodian_dagster.render.links import dagster_run_url
 from custodian_dagster.render.section import Figure, Section
 from custodian_dagster.render.sheets import csv_bytes
-from custodian_dagster.render.tables import Tone
-from custodian_dagster.reporting.html.sections import attention, coverage, writes
+from custodian_dagster.render.tables import Tone, table
+from custodian_dagster.reporting.html.sections import attention, coverage, trend, writes
 from custodian_dagster.reporting.html.subject import Subject
 
 PAGE = "report.html"
 
 
 def report_sections(subject: Subject) -> list[Section]:
-    """What needs a person, the coverage, each detector that ran, and the writes."""
-    return [_with_fair_figure(each, subject) for each in _sections(subject)]
+    """What needs a person, the trend, the coverage, each detector that ran, and the writes."""
+    detectors = [_with_fair_figure(each, subject) for each in _detectors_sections(subject)]
+    weekly = [trend.section(subject.weeks)] if subject.weeks else []
+    return [
+        attention.section(subject, detectors),
+        *weekly,
+        coverage.section(subject),
+        *detectors,
+        writes.section(subject),
+    ]
 
 
 def report_files(subject: Subject, sections: list[Section]) -> Iterator[tuple[str, bytes]]:
     """Names and contents. The page comes last, so that it never links to a file that is not yet there."""
     yield from ((f"{each.name}.csv", csv_bytes(each.sheet)) for each in sections if each.sheet)
-    style, script = _static("report.css"), _static("report.js")
+    style, theme, script = map(_static, ("report.css", "theme.js", "report.js"))
     by_name = {each.name: each for each in sections}
     page = templates(__package__).get_template("page.html")
     text = page.render(
@@ -38,24 +47,30 @@ def report_files(subject: Subject, sections: list[Section]) -> Iterator[tuple[st
         extent=coverage.extent(subject.estate),
         cautions=attention.cautions(subject),
         card_of=attention.card,
+        grouped=attention.grouped,
         most_findings=attention.MOST_FINDINGS,
         run_url=dagster_run_url(subject.settings, subject.run_id),
         style=Markup(style),
+        theme=Markup(theme),
         script=Markup(script),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'",
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(theme)} {_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
     )
     yield PAGE, text.encode(errors="replace")
 
 
-def _sections(subject: Subject) -> Iterator[Section]:
-    yield attention.section(subject)
-    yield coverage.section(subject)
+def _detectors_sections(subject: Subject) -> Iterator[Section]:
     for name, detector in all_detectors().items():
         if result := subject.results.get(name):
             first, *rest = detector.view(result, subject)
-            yield from (replace(first, name=name), *rest)
-    yield writes.section(subject)
+            yield from (replace(first, name=name, blocks=[*first.blocks, _symptoms(subject, name)]), *rest)
+
+
+def _symptoms(subject: Subject, detector: str) -> Group:
+    """Why the section shows more faults than there are findings from it."""
+    folded = [one for each in subject.findings.judgements if each.detector == detector for one in each.symptoms]
+    listed = table(["Symptom", "It began in"], folded, lambda each: [each.title, subject.entity(each.root)])
+    return Group("Symptoms", "Another finding explains each, and lists it.", [listed])
 
 
 def _with_fair_figure(section: Section, subject: Subject) -> Section:

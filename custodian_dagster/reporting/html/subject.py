@@ -1,16 +1,19 @@
 """All that one report is about."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from custodian_dagster.detection.snoozes import Snooze
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.findings import Finding, Findings
 from custodian_dagster.model.writes import Receipts
 from custodian_dagster.render import section
+from custodian_dagster.render.commands import program
 from custodian_dagster.render.links import Link
+from custodian_dagster.reporting.trend import Week
 from custodian_dagster.settings import Settings
 
 
@@ -23,6 +26,12 @@ class Subject(section.Subject):
     """By detector. One that did not run is absent."""
     run_id: str = ""
     scope: str = ""
+    snoozes: Sequence[Snooze] = ()
+    weeks: Sequence[Week] = ()
+
+    @cached_property
+    def program(self) -> str:
+        return program(self.settings)
 
     @property
     def as_of(self) -> datetime:
@@ -48,4 +57,4 @@ class Subject(section.Subject):
         return {name: title for name, title in self.titles.items() if name not in self.results}
 
     def owners(self, urns: tuple[str, ...]) -> list[Link]:
-        return [Link(self.estate.name(urn), self.url(urn)) for urn in urns]
+        return [Link(self.owner_name(urn), self.url(urn)) for urn in urns]

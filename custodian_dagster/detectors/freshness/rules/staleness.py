@@ -37,7 +37,7 @@ _NEXT_STEPS = {
     Reason.WAREHOUSE_DOWN: "Run `custodian health` once the warehouse is back.",
     Reason.SHARD_FAILED: "Read the log of the run, and check that its workers have enough memory.",
     Reason.CATALOGUE_DOWN: "Run `custodian health`.",
-    Reason.NOT_IN_CATALOGUE: "Ingest the table, or `custodian catalog load` it, or correct the rule.",
+    Reason.NOT_IN_CATALOGUE: "Ingest the table into the catalogue, or correct the rule.",
     Reason.NOT_IN_WAREHOUSE: "If it was dropped, ingest the catalogue again. If not, check the warehouse's `url`.",
 }
 _UNCOVERED = (Reason.NOT_IN_CATALOGUE, Reason.NOT_IN_WAREHOUSE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from custodian_dagster.detectors.sweep.findings.commands import command
 from custodian_dagster.model.closings import NO_LONGER_FOUND, Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Severity
@@ -12,15 +13,15 @@ _CAUSE = "notice:"
 _ALARMS = {
     NoticeState.DISTURBED: (
         "is retired, but is in use",
-        "Do not drop it. Undo the approval with `custodian restore`, or move its readers elsewhere.",
+        "Do not drop it. Undo the approval with {restore}, or move its readers elsewhere.",
     ),
     NoticeState.HELD: (
         "is retired, but is now held",
-        "Do not drop it. Undo the approval with `custodian restore`.",
+        "Do not drop it. Undo the approval with {restore}.",
     ),
     NoticeState.INTERRUPTED: (
         "was approved for retirement, but is not deprecated throughout",
-        "Start a new notice with `custodian approve`, or keep it with `custodian restore`.",
+        "Start a new notice with {approve}, or keep it with {restore}.",
     ),
 }
 
@@ -54,7 +55,9 @@ def notice_findings(detector: str, estate: Estate, notices: Sequence[Notice]) ->
                     ("Approved", f"by {user_name(notice.approver)} on {day(notice.approved_at)}"),
                     ("Removal date", day(notice.removal_at)),
                 ),
-                next_step=alarm[1],
+                next_step=alarm[1].format_map(
+                    {verb: command(verb, estate, [notice.urn]) for verb in ("approve", "restore")}
+                ),
                 affected=notice.consumers,
                 owners=tuple(dict.fromkeys([notice.approver, *estate.owners(notice.urn)])),
                 # Not the date of the last read, or a daily reader would be news every day.

@@ -1,1 +1,1 @@
-"""A module for each section of the page, with a template of the same name."""
+"""The report's own sections, beside those of the detectors."""

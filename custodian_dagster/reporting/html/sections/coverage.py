@@ -8,7 +8,7 @@ from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 from custodian_dagster.reporting.headlines import census_headline
 from custodian_dagster.reporting.html.subject import Subject
 
-_MOST_NOTICES = 20
+_MOST_OPEN_NOTICES = 5
 
 
 def section(subject: Subject) -> Section:
@@ -16,6 +16,7 @@ def section(subject: Subject) -> Section:
     types = [(kind, counts) for kind, counts in coverage.entities.items() if counts.read or counts.problem]
     types.sort(key=lambda item: (not item[1].problem, -item[1].read))
     notices = [notice for judgement in subject.findings.judgements for notice in judgement.notices]
+    notices = list(dict.fromkeys([*notices, *subject.receipts.notices]))
     missing = subject.not_run
     remedy = f"`custodian run --only {','.join(missing)}` runs {'them' if len(missing) > 1 else 'it'}."
     facts = [
@@ -23,7 +24,6 @@ def section(subject: Subject) -> Section:
         ("Ran", ", ".join(title for name, title in subject.titles.items() if name in subject.results)),
         ("Did not run", f"{', '.join(missing.values())}. {remedy}" if missing else ""),
         ("Scope", subject.scope),
-        *(("Notice", each) for each in list(dict.fromkeys([*notices, *subject.receipts.notices]))[:_MOST_NOTICES]),
     ]
     read = table(["Entity type", "Read", "Declared", "State"], types, _cells)
     meaning = "What was read, against the catalogue's own count."
@@ -32,8 +32,13 @@ def section(subject: Subject) -> Section:
         "Coverage",
         census_headline(subject.estate),
         None if coverage.complete else Figure(len(coverage.gaps), "gaps", Tone.CRITICAL),
-        blocks=[Facts(facts), Group("Entity types", meaning, [read], open=not coverage.complete)],
+        blocks=[Facts(facts), _notices(notices), Group("Entity types", meaning, [read], open=not coverage.complete)],
     )
+
+
+def _notices(notices: list[str]) -> Group:
+    listed = table(["Notice"], notices, lambda text: [text])
+    return Group("Notices", "What limited this run.", [listed], open=len(notices) <= _MOST_OPEN_NOTICES)
 
 
 def extent(estate: Estate) -> str:

@@ -39,7 +39,7 @@ def section(subject: Subject) -> Section:
 
 def _cells(subject: Subject, receipt: Receipt) -> list[Cell | str]:
     return [
-        Cell(receipt.name, receipt.aspect, subject.url(receipt.urn), kind="name"),
+        Cell(receipt.name, receipt.aspect, subject.url(receipt.urn), kind="name", aliases=receipt.urn),
         Cell(receipt.summary, receipt.problem),
         Cell(subject.titles.get(receipt.detector, receipt.detector), kind="brief"),
         badge(receipt.outcome, _TONES[receipt.outcome]),

@@ -1,12 +1,15 @@
 "use strict";
-// The page is whole without this script, which adds search, sorting, folding and the choice of theme.
+// The page is whole without this script, which adds search, sorting, folding, copying and the choice of theme.
 
 const FIRST_ITEMS = 12;
+const MOST_HIGHLIGHTED = 200;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const search = document.getElementById("search");
 
+const entriesOf = (list) => all(":scope > details, tbody > tr", list);
+
 function fold(list) {
-  const items = all("[data-item]", list);
+  const items = entriesOf(list);
   const folded = items.length > FIRST_ITEMS + 3 && !list.dataset.unfolded && !search.value.trim();
   items.forEach((item, place) => item.classList.toggle("folded", folded && place >= FIRST_ITEMS));
   list.querySelector(".more").hidden = !folded;
@@ -18,7 +21,7 @@ function unfold(list) {
 }
 
 for (const list of all("[data-list]")) {
-  const textContent = `Show all ${all("[data-item]", list).length}`;
+  const textContent = `Show all ${entriesOf(list).length}`;
   const more = Object.assign(document.createElement("button"), { type: "button", className: "more", textContent });
   more.addEventListener("click", () => unfold(list));
   list.append(more);
@@ -53,30 +56,66 @@ for (const heading of all("[data-list] th")) {
   heading.append(button);
 }
 
+// Text outside a card or a row is found on its own.
+for (const loose of all("section :is(.text, .facts, .diff)")) {
+  if (!loose.closest("[data-item]")) loose.dataset.item = "";
+}
 const items = all("[data-item]").map((element) => {
   const label = element.closest("[data-group]")?.querySelector("[data-label]")?.textContent ?? "";
-  const cells = element.cells ? [...element.cells] : [element];
-  return { element, text: [label, ...cells.map((cell) => cell.textContent)].join(" ").toLowerCase() };
+  const parts = element.cells ? [...element.cells] : [element];
+  const texts = parts.flatMap((part) => [part.textContent, part.dataset.aliases]);
+  return { element, text: [label, ...texts].join(" ").toLowerCase() };
 });
 const openedBySearch = new Set();
 
 function filter() {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  // A name may be pasted from SQL, in its quotes.
+  const words = search.value.toLowerCase().replace(/["`]/g, "").split(/\s+/).filter(Boolean);
   const searching = words.length > 0;
+  document.body.classList.toggle("searching", searching);
   for (const { element, text } of items) element.hidden = !words.every((word) => text.includes(word));
   for (const holder of all("section, [data-group], [data-list]")) {
     holder.hidden = searching && !holder.querySelector("[data-item]:not([hidden])");
   }
-  for (const group of all("[data-group]")) {
-    if (searching && !group.open) openedBySearch.add(group);
-    if (openedBySearch.has(group)) group.open = searching;
+  for (const link of all("nav a")) link.hidden = document.querySelector(link.hash).hidden;
+  openedBySearch.forEach((details) => (details.open = false));
+  openedBySearch.clear();
+  for (const details of searching ? all("details:not([open], [hidden])") : []) {
+    details.open = true;
+    openedBySearch.add(details);
   }
-  if (!searching) openedBySearch.clear();
   all("[data-list]").forEach(fold);
-  const found = items.filter(({ element }) => !element.hidden).length;
-  const elsewhere = document.querySelector(".rest a") ? " The CSV files hold more rows than this page." : "";
-  const matches = `${found || "No"} ${found > 1 ? "matches" : "match"} on this page.${elsewhere}`;
-  document.getElementById("matches").textContent = searching ? matches : "";
+  const found = items.filter(({ element }) => !element.hidden);
+  document.getElementById("matches").replaceChildren(...(searching ? status(found.length) : []));
+  highlight(searching ? found : [], words);
+}
+
+function status(found) {
+  const sheets = all(".download").flatMap((link) => {
+    const beyond = link.dataset.beyond || (link.closest("section").querySelector("[data-cut]") && "all its rows");
+    return beyond ? [Object.assign(link.cloneNode(true), { className: "" }), ` has ${beyond}. `] : [];
+  });
+  const count = `${found || "No"} ${found > 1 ? "matches" : "match"} on this page.`;
+  const more = document.createElement("small");
+  more.append(...sheets);
+  return sheets.length ? [count, " ", more] : [count];
+}
+
+function highlight(found, words) {
+  if (!CSS.highlights) return;
+  const marks = new Highlight();
+  for (const { element } of found.slice(0, MOST_HIGHLIGHTED)) {
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+      const node = texts.currentNode;
+      for (const word of words) {
+        const at = node.data.toLowerCase().indexOf(word);
+        const range = { startContainer: node, startOffset: at, endContainer: node, endOffset: at + word.length };
+        if (at >= 0) marks.add(new StaticRange(range));
+      }
+    }
+  }
+  CSS.highlights.set("match", marks);
 }
 
 search.hidden = false;
@@ -84,6 +123,13 @@ search.addEventListener("input", () => {
   filter();
   scrollTo(0, 0);
 });
+// A link into the page ends the search, which may be hiding its target.
+for (const link of all('a[href^="#"]:not(nav a)')) {
+  link.addEventListener("click", () => {
+    search.value = "";
+    filter();
+  });
+}
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== search) {
     event.preventDefault();
@@ -97,9 +143,37 @@ theme.addEventListener("click", () => {
   const chosen = document.documentElement.dataset;
   const isDark = chosen.theme ? chosen.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   chosen.theme = isDark ? "light" : "dark";
+  try {
+    localStorage.setItem("custodian-theme", chosen.theme);
+  } catch {}
 });
 
+const openAll = document.getElementById("open-all");
+if (openAll) {
+  openAll.hidden = false;
+  openAll.addEventListener("click", () => {
+    const opening = openAll.textContent === "Open all";
+    all("#findings [data-list]").forEach(unfold);
+    all("#findings details").forEach((details) => (details.open = opening));
+    openAll.textContent = opening ? "Close all" : "Open all";
+  });
+}
+
+for (const code of navigator.clipboard ? all("dd.next code") : []) {
+  if (!/^(custodian|dbt) /.test(code.textContent)) continue;
+  const copy = Object.assign(document.createElement("button"), { type: "button", className: "copy" });
+  copy.ariaLabel = "Copy the command";
+  copy.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(code.textContent);
+    copy.classList.add("done");
+    setTimeout(() => copy.classList.remove("done"), 1500);
+  });
+  code.append(copy);
+}
+
+let openedForPrint = [];
 addEventListener("beforeprint", () => {
-  all("[data-list]").forEach(unfold);
-  all("details").forEach((details) => (details.open = true));
+  openedForPrint = all("details:not([open])");
+  openedForPrint.forEach((details) => (details.open = true));
 });
+addEventListener("afterprint", () => openedForPrint.forEach((details) => (details.open = false)));
