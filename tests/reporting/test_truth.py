@@ -120,7 +120,9 @@ def test_a_finding_names_its_owner_its_symptoms_and_who_snoozed_it():
     until, symptom = NOW + timedelta(days=1), Symptom("freshness", "c", "mart is stale", urn("mart"), urn("raw"))
     root = Finding("pipelines", "c", Severity.CRITICAL, "raw failed", urn("raw"), owners=(TEAM,), snoozed_until=until)
     result = measured(freshness("mart"), findings=(replace(root, symptoms=(symptom,)),))
-    subject = subject_of([dataset("raw"), dataset("mart")], replace(result, judgement=replace(result.judgement, symptoms=(symptom,))))
+    subject = subject_of(
+        [dataset("raw"), dataset("mart")], replace(result, judgement=replace(result.judgement, symptoms=(symptom,)))
+    )
     snoozes = [Snooze("*", urn("raw"), until, "ana", "vendor outage")]
     report = Report.of(replace(subject, snoozes=snoozes, owner_name={TEAM: "Data platform"}.get))
     for words in ("and 1 symptom", "Data platform", "Snoozed by ana until 2026-03-11 12:00Z: vendor outage"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from custodian_dagster.detectors.sweep.findings.commands import command
+from custodian_dagster.detectors.sweep.findings.commands import commands
 from custodian_dagster.model.closings import NO_LONGER_FOUND, Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Finding, Severity
@@ -55,9 +55,7 @@ def notice_findings(detector: str, estate: Estate, notices: Sequence[Notice]) ->
                     ("Approved", f"by {user_name(notice.approver)} on {day(notice.approved_at)}"),
                     ("Removal date", day(notice.removal_at)),
                 ),
-                next_step=alarm[1].format_map(
-                    {verb: command(verb, estate, [notice.urn]) for verb in ("approve", "restore")}
-                ),
+                next_step=alarm[1].format_map(commands(estate, [notice.urn])),
                 affected=notice.consumers,
                 owners=tuple(dict.fromkeys([notice.approver, *estate.owners(notice.urn)])),
                 # Not the date of the last read, or a daily reader would be news every day.
