@@ -1,6 +1,7 @@
 """The result of a census: every entity read, and how much of the catalogue that was."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -87,11 +88,16 @@ class Estate:
     @cached_property
     def primaries(self) -> tuple[str, ...]:
         """One urn for each live table, however many siblings it has."""
-        return tuple(dict.fromkeys(self.lineage.primary(entity.urn) for entity in self.datasets))
+        return tuple(dict.fromkeys(map(self.lineage.primary, [entity.urn for entity in self.datasets])))
 
     @cached_property
     def _titles(self) -> Counter[str | None]:
         return Counter(entity.title for entity in self.datasets)
+
+    @cached_property
+    def _names(self) -> Counter[str]:
+        """How many tables have each name."""
+        return Counter(name for name, _ in {(each.name, self.lineage.primary(each.urn)) for each in self.datasets})
 
     def live(self, *types: str) -> list[Entity]:
         return [entity for entity in self.rows if entity.type in types and not entity.removed]
@@ -105,7 +111,14 @@ class Estate:
         entity = self.entities.get(urn)
         if entity is None:
             return short_name(urn)
-        return "{} ({})".format(*self.name_and_kind(entity))
+        name, kind = self.name_and_kind(entity)
+        return f"{name} ({kind})"
+
+    def argument(self, urn: str) -> str:
+        """For a command in backticks: the table's name if that is its own, else its urn, quoted for a shell."""
+        name = self.name(urn)
+        quoted = shlex.quote(name if self._names[name] == 1 and not name.startswith("-") else urn)
+        return quoted.replace("`", """'"$(printf '\\140')"'""")
 
     def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name
@@ -115,7 +128,7 @@ class Estate:
 
     def table(self, urn: str) -> list[Entity]:
         """The entity and its siblings, the warehouse's first."""
-        return [self.entities[member] for member in self.lineage.siblings(urn) if member in self.entities]
+        return [*map(self.entities.__getitem__, self.lineage.siblings(urn))] if urn in self.entities else []
 
     def owners(self, *urns: str) -> tuple[str, ...]:
         """The owners of these entities and their siblings."""
