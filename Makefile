@@ -56,9 +56,9 @@ test-engines: install .engines/servers .engines/fakesnow ## The warehouse contra
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Trino, Java and MySQL."; exit 2; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge trino-server=434 mysql-server
 
-# Apart, since it needs another sqlglot than ours.
+# Apart, since it needs another sqlglot and an older driver.
 .engines/fakesnow:
-	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'fakesnow[server]==0.12.1' || { rm -rf $@; exit 1; }
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5' || { rm -rf $@; exit 1; }
 
 test-live: install ## The catalogue contract against DATAHUB_GMS_URL
 	@test -n "$$DATAHUB_GMS_URL" || { echo "Export DATAHUB_GMS_URL first. This test writes, so it does not read .env."; exit 2; }

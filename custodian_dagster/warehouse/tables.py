@@ -97,6 +97,8 @@ class Table:
     """How long each of BigQuery's partitions lasts."""
     may_hide_columns: bool = False
     """Whether it may have more columns than this account is shown."""
+    alias: str = ""
+    """What a query calls it, where its own name would hide a column of that name."""
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -104,7 +106,8 @@ class Table:
     def expression(self) -> exp.Table:
         """Without the catalog, which is always the connection's own."""
         schema = exp.Identifier(this=self.schema, quoted=True) if self.schema else None
-        return exp.Table(this=exp.Identifier(this=self.name, quoted=True), db=schema)
+        alias = exp.TableAlias(this=exp.to_identifier(self.alias)) if self.alias else None
+        return exp.Table(this=exp.Identifier(this=self.name, quoted=True), db=schema, alias=alias)
 
     def column(self, name: str, dialect: str = "") -> Column | None:
         """The column or dotted field of this name, else the only one that differs from it in letter case or quotes.

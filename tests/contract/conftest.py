@@ -22,6 +22,11 @@ ENGINES = {
 }
 # The cases that fail, as globs on their names. docs/warehouses.md lists the same.
 KNOWN_FAILURES = {}
+# Left to `make test-engines`, to keep CI short.
+SLOW_ON_ZETASQL = (
+    "test_every_form_of_time_falls_on_the_same_days",
+    "test_tables_are_measured_in_batches_and_a_bad_one_costs_only_itself",
+)
 
 
 @cache
@@ -37,6 +42,8 @@ def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("on")
         names = [name for name in (only.args if only else ENGINES) if FOLDER or ENGINES[name][1] is not HEAVY]
+        if not FOLDER and metafunc.function.__name__ in SLOW_ON_ZETASQL:
+            names.remove("bigquery")
         metafunc.parametrize("engine", [pytest.param(name, marks=ENGINES[name][1]) for name in names])
 
 

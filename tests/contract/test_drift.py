@@ -35,11 +35,9 @@ def faulty_frame():
     )
 
 
-def test_every_engine_counts_as_numpy_does_and_reaches_the_same_verdicts(scratch):
-    frame = faulty_frame()
-    shard = shard_for(source_of(scratch, frame))
-
+def assert_counts_as_numpy(shard, frame):
     counted = count_shard(shard)
+    assert (counted.problem, counted.column_problems) == (None, {})
 
     days = [day for _, day in frame.groupby(frame["at"].dt.date)]
     for counts in counted.counts:
@@ -51,6 +49,21 @@ def test_every_engine_counts_as_numpy_does_and_reaches_the_same_verdicts(scratch
                 for field in fields(counts.history):
                     got, wanted = (getattr(getattr(each, side), field.name) for each in (counts, expected))
                     np.testing.assert_allclose(got, wanted, atol=1e-9, err_msg=f"{counts.column} {field.name}")
+
+
+def test_a_small_table_is_counted_as_numpy_does_also_with_sampled_edges(scratch, monkeypatch):
+    frame = feature_frame(days=29, rows=4)
+    shard = shard_for(source_of(scratch, frame))
+    assert_counts_as_numpy(shard, frame)
+    monkeypatch.setattr(tallies, "EXACT_UP_TO_ROWS", 10)
+    monkeypatch.setattr(tallies, "_SAMPLE_ROWS", 50)
+    assert [each.history.rows.sum() for each in count_shard(shard).counts] == [112] * 4
+
+
+def test_every_engine_counts_as_numpy_does_and_reaches_the_same_verdicts(scratch):
+    frame = faulty_frame()
+    shard = shard_for(source_of(scratch, frame))
+    assert_counts_as_numpy(shard, frame)
     assert reasons(shard) == {
         "flipped": "sign",
         "cents": "scale",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from custodian_dagster.model.query_label import QUERY_LABEL
@@ -33,6 +34,11 @@ class BigQuery(Server):
                     is_view = item.table_type == "VIEW"
                     tables.append(Table(item.project, item.dataset_id, item.table_id, is_view, partition_grain=grain))
         return tables
+
+    def describe(self, tables: Sequence[Table]) -> list[Table]:
+        """In BigQuery, a name that a table shares with its column means the whole row."""
+        described = super().describe(tables)
+        return [replace(each, alias="custodian_rows") if each.column(each.name) else each for each in described]
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
         rows: list[Row] = []
