@@ -3,10 +3,12 @@
 import gc
 import io
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, nullcontext, redirect_stdout
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
+import dagster as dg
 import time_machine
 import yaml
 from dbt.adapters.duckdb.connections import DuckDBConnectionManager
@@ -110,5 +112,12 @@ class Team:
 def team_in(folder: Path, engine: str, today: date) -> Iterator[Team]:
     """`folder` holds a dbt project."""
     warehouse = ScratchWarehouse(engine, folder)
-    with chdir(folder), serve_slack() as slack, time_machine.travel(datetime.combine(today, time(2), UTC)) as clock:
+    with (
+        chdir(folder),
+        serve_slack() as slack,
+        time_machine.travel(datetime.combine(today, time(2), UTC)) as clock,
+        # Opening Dagster's SQLite files for every event would be most of a day's cost.
+        dg.DagsterInstance.ephemeral() as instance,
+        patch("custodian_dagster.defs.instance.open_instance", lambda settings: nullcontext(instance)),
+    ):
         yield Team(folder, warehouse, slack, clock, today)
