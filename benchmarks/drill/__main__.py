@@ -2,10 +2,12 @@
 
 A day is a load at 02:00, `dbt build` at 03:00 and `custodian run` at 06:00. When what fails in dbt changes, the
 detectors that the failure sensor wakes run first, at 04:00. Broken days have an hourly freshness run too.
-Slack is the tests' stand-in, and the catalogue is the embedded one, filled by DataHub's dbt source.
+Slack is the tests' stand-in, Dagster's instance is in memory, and the catalogue is the embedded one, filled by
+DataHub's dbt source.
 """
 
 import shutil
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -50,10 +52,10 @@ def drill(engine: str) -> list[Figure]:
     ]
 
 
-def figures() -> list[Figure]:
+def figures(engines: list[str]) -> list[Figure]:
     skipped = Figure("Drill on postgres", "", "", "not run: PostgreSQL is not installed")
-    return drill("duckdb") + (drill("postgres") if find_binaries() else [skipped])
+    return [each for name in engines for each in (drill(name) if name == "duckdb" or find_binaries() else [skipped])]
 
 
 if __name__ == "__main__":
-    print(render(figures()))
+    print(render(figures(sys.argv[1:] or ["duckdb", "postgres"])))

@@ -1,4 +1,4 @@
-"""Writing proposed rules as settings, in which names stay names."""
+"""What proposing any rule takes: whether a table waits for dbt, and settings in which names stay names."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,12 @@ def pattern_for(urn: str, estate: Estate, names: NameIndex) -> str:
     """The name, unless as a pattern it would take in another table."""
     name = estate.name(urn)
     return name if {estate.lineage.primary(entity.urn) for entity in names.matching(name)} == {urn} else urn
+
+
+def waits_for_dbt(urn: str, estate: Estate) -> bool:
+    """Whether its rows come only when dbt runs, however often their source is loaded."""
+    members = (member for table in (urn, *estate.lineage.upstream(urn)) for member in estate.table(table))
+    return any(member.custom_properties.get("materialization") in ("table", "incremental") for member in members)
 
 
 def comment(text: str) -> str:

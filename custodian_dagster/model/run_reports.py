@@ -64,6 +64,8 @@ class RunReport:
     columns: tuple[str, ...] = ()
     reads: tuple[TableName, ...] = ()
     """For a test, where its failure may come from, if not from its own table alone."""
+    is_inferred: bool = False
+    """No tool recorded it. Its time is that of a row which only this success can have brought."""
 
 
 class Reports(NamedTuple):

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, time, timedelta
 
 import pytest
+import time_machine
 import yaml
 
 from custodian_dagster.detectors.freshness.detector import detect_freshness
@@ -11,6 +12,7 @@ from custodian_dagster.detectors.freshness.rules.replay import quiet_cadence
 from custodian_dagster.detectors.volume.detector import detect_volume
 from custodian_dagster.detectors.volume.rules.proposals import likely_keys, likely_segments
 from tests.support.aspects import MIDNIGHT, table, urn
+from tests.support.models import schema
 from tests.support.warehouses import ScratchWarehouse
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -106,3 +108,27 @@ def test_keys_and_segments_are_chosen_by_name_before_they_are_tried():
     columns = ["order_id", "payment_id", "customer_id", "status", "ledger_id", "StoreCode"]
     assert likely_keys("stg_payments", columns) == ["payment_id"]
     assert likely_segments(columns, ["payment_id"]) == ["StoreCode", "order_id", "ledger_id"]
+
+
+def test_init_just_after_a_build_takes_no_mart_for_a_stream_and_no_dormant_table_for_a_load(site):
+    scratch, now = ScratchWarehouse("duckdb", site.folder), datetime.combine(datetime.now(UTC), time(9), UTC)
+    scratch.execute(
+        f"CREATE TABLE events AS SELECT TIMESTAMP '{now:%F %T}' - to_minutes(10 * n) synced_at FROM range(9000) r(n)",
+        "CREATE TABLE mart AS SELECT synced_at AS loaded_at FROM events",
+        "CREATE TABLE stores AS SELECT TIMESTAMP '2019-04-01' AS opened_at",
+    )
+    events, mart, stores = (urn(f"main.{name}", "duckdb") for name in ("events", "mart", "stores"))
+    site.add(table(events), schema(events, synced_at="timestamp"), table(stores))
+    site.add(table(mart, reads=[events, stores], custom={"materialization": "table"}))
+    site.configure(
+        warehouses=[{"platform": "duckdb", "url": scratch.url}],
+        freshness=[{"match": "stores", "column": "opened_at", "every": "9000d"}],
+    )
+    with time_machine.travel(now + HOUR / 6):
+        assert site.cli("init").status == 0
+    proposed = yaml.safe_load((site.folder / "custodian.proposed.yaml").read_text())
+    assert {rule["match"]: rule["every"] for rule in proposed["freshness"]} == {"main.events": "2h", "main.mart": "51h"}
+    assert {rule["match"]: rule.get("delay") for rule in proposed["volume"]} == {
+        "main.events": None,
+        "main.mart": "24h",
+    }

@@ -220,3 +220,18 @@ def test_an_investigation_quotes_the_error_and_the_changed_sql_and_lists_the_sym
     assert (found.cause.urn, found.cause.quote) == (named("stg"), 'column "txa" does not exist')
     assert [each.title for each in found.symptoms] == [STALE]
     assert "```diff\n@@ line 2 @@\n      at,\n-   tax\n+     txa\n  FROM raw\n```" in post_mortem(found)
+
+
+@pytest.mark.parametrize("model", ["mart", "stg"], ids=["a table", "a view"])
+def test_new_rows_end_a_failure_whose_success_dbt_test_has_overwritten(shop, model):
+    shop.site.add(table(named("stg"), reads=[named("raw")], subTypes={"typeNames": ["View"]}))
+    shop.wait(hours=1)
+    shop.dbt.ran(**{"mart": "skipped", model: error("syntax error")})
+    failed = f"main.{model} failed to build"
+    assert shop.run(*ALL) == [failed]
+    for hours, told in ((20, []), (20, [f"Resolved: {failed}"])):
+        shop.wait(hours=hours)
+        shop.build()
+        shop.dbt.ran(which="test")
+        assert shop.run(*ALL) == told
+    assert "has been built since" in shop.ledger.outbox[0].text

@@ -16,8 +16,8 @@ from custodian_dagster.model.text import moment
 def detect_pipelines(estate: Estate, run: Run) -> Detected[PipelinesResult]:
     """What is kept is other tools' records and no baseline, so a dry run keeps it too."""
     options, scope = run.settings.pipelines, run.in_scope(estate) if run.is_scoped else None
-    gathered = gather(estate, run)
     finder = TableFinder(estate, options.assets)
+    gathered = gather(estate, run, finder)
     ruling = Ruling(estate, gathered.memory.standings, gathered.removed, finder, options, scope)
     judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices), run.records.typed(RECORD, Onset))
     result = PipelinesResult(ruling.rows(), judgement, gathered.problems)

@@ -162,7 +162,7 @@ class Ruling:
         facts = {
             report.kind.capitalize(): f"{report.name} ({', '.join(filter(None, (report.source, report.file)))})",
             "Partitions": some_of(sorted({each.report.partition for each in failed} - {""})),
-            "Failing rows": f"{report.failing_rows:,}" if report.failing_rows else "",
+            "Failing rows": f"{report.failing_rows:,}" if report.failing_rows and not _is_unit_test(report) else "",
             ERROR: self._error(report),
             "Run": report.url or "",
             "Failing since": moment(since),
@@ -230,8 +230,16 @@ def _closing(case: _Case) -> Closing | None:
         return case.ended
     if report.is_warning:
         return Closing(Ending.OTHER, f"the test {report.name} now only warns.")
+    if report.is_inferred:
+        seen = f"rows of {moment(report.at)} have come through it"
+        return Closing(Ending.RECOVERED, f"the model {report.name} has been built since: {seen}.")
     verb = "passed" if report.kind is RunKind.TEST else "succeeded"
     return Closing(Ending.RECOVERED, f"the {report.kind} {report.name} {verb} at {moment(report.at)}.")
+
+
+def _is_unit_test(report: RunReport) -> bool:
+    """It runs the model's SQL on rows of its own, and its count of failures is not one of rows."""
+    return report.key.startswith("unit_test.")
 
 
 def _title(report: RunReport, table: str | None) -> str:
@@ -239,7 +247,10 @@ def _title(report: RunReport, table: str | None) -> str:
         return f"{table or f'The model {report.name}'} failed to build"
     if report.kind is RunKind.JOB:
         return f"{table} was not loaded: {report.name} failed" if table else f"The job {report.name} failed"
-    ran = report.harms != (Harm.NOT_BUILT,) or report.key.startswith("unit_test.")
+    if _is_unit_test(report):
+        outcome = f"unit test {report.name} {'failed' if report.failing_rows else 'could not run'}"
+        return f"{table}: the {outcome}" if table else f"The {outcome}"
+    ran = report.harms != (Harm.NOT_BUILT,)
     rows = f" on {counted(report.failing_rows, 'row')}" if report.failing_rows else ""
     outcome = f"{report.name} failed{rows}" if ran else f"{report.name} could not run"
     return f"{table}: the test {outcome}" if table else f"The test {outcome}"
@@ -253,4 +264,5 @@ def _next_step(report: RunReport, *, has_skips: bool) -> str:
     if report.kind is RunKind.MODEL:
         return f"Mend the model, then run `dbt build --select {name}+`."
     skipped = ", and build what was skipped" if has_skips else ""
-    return f"Mend the rows or the test, check with `dbt test --select {name}`{skipped}."
+    what = "the model" if _is_unit_test(report) else "the rows"
+    return f"Mend {what} or the test, check with `dbt test --select {name}`{skipped}."

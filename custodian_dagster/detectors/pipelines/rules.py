@@ -1,12 +1,15 @@
 """What a new report changes. A run speaks only for what it ran."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from custodian_dagster.detectors.pipelines.model import Standing
 from custodian_dagster.detectors.pipelines.settings import PipelineSettings
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState
+
+# A date, or a time with no zone, can lie that far after the load that brought it.
+_AHEAD_OF_ITS_LOAD = timedelta(days=1)
 
 
 def updated(known: Mapping[str, Standing], reports: Iterable[RunReport], now: datetime) -> dict[str, Standing]:
@@ -20,6 +23,24 @@ def updated(known: Mapping[str, Standing], reports: Iterable[RunReport], now: da
         if report.kind is not RunKind.TEST or report.state is not RunState.SKIPPED:
             standings[report.key] = _following(standings.get(report.key), report, now)
     return standings
+
+
+def built_unseen(
+    standings: Mapping[str, Standing], newest_row: Callable[[RunReport], datetime | None]
+) -> Iterator[RunReport]:
+    """Successes whose record a later `dbt test` or `dbt docs generate` replaced, and which new rows give away.
+
+    `newest_row` speaks only for tables that hold rows of their own. A view is judged by the tables that it held up.
+    """
+    failed = {key: each for key, each in standings.items() if each.failing_since and each.report.kind is RunKind.MODEL}
+    held_up: dict[str, list[RunReport]] = {key: [] for key in failed}
+    for each in standings.values():
+        held_up.get(each.report.blocked_by, []).append(each.report)
+    for key, each in failed.items():
+        report = each.report
+        newest = newest_row(report) or max(filter(None, map(newest_row, held_up[key])), default=None)
+        if newest and newest > (each.skipped_at or report.at) + _AHEAD_OF_ITS_LOAD:
+            yield replace(report, state=RunState.SUCCEEDED, at=newest, run_id="", error=None, is_inferred=True)
 
 
 def still_failing(failing: set[str], reports: Iterable[RunReport], options: PipelineSettings) -> set[str]:

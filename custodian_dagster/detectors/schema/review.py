@@ -206,7 +206,9 @@ class SchemaReview:
     ) -> Judgement:
         estate, siblings = self._estate, self._estate.lineage.siblings
         broken = {urn for group in grouped.values() for urn in group}
-        suspects = self._once_broken | broken | self._accepted_now.keys()
+        # A break that was seen to end does not come back because its table is away.
+        mended = {urn for urn in unknown if urn not in self._durable or self._durable[urn].accepted_by}
+        suspects = (self._once_broken - mended) | broken | self._accepted_now.keys()
         judged = self.scope & {member for urn in suspects for member in siblings(urn)}
         undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
         closings = {}

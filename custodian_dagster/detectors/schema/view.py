@@ -97,7 +97,7 @@ def failures(result: SchemaResult, estate: Estate) -> list[Failure]:
     # Under a scope, a break may have its root, and so its finding, elsewhere.
     reported = {finding.cause for finding in judgement.findings}
     echoes = [row for row in result.rows if row.root and row.root not in reported]
-    lost = [urn for urn in result.unknown if urn in judgement.undecided]
+    lost = {estate.lineage.primary(urn): urn for urn in result.unknown if urn in judgement.undecided}.values()
     return [
         *(Failure(finding.urn, finding.title) for finding in judgement.findings if not finding.snoozed_until),
         *(Failure(row.urn, f"{estate.name(row.urn)}.{row.column} {schema_evidence(row, estate)}") for row in echoes),

@@ -27,7 +27,7 @@ def accept_volume(request: Acceptance, estate: Estate, run: Run) -> Taken | None
     episodes = {urn: episode for urn in monitors if (episode := memory.baseline(urn).episode)}
     if table not in episodes:
         return Taken("volume anomaly") if table in monitors or NAME in request.only else None
-    tables = [table, *(echo for echo, root in find_roots(episodes, estate.lineage).items() if root == table)]
+    tables = [table, *(echo for echo, root in find_roots(episodes, {}, estate.lineage).items() if root == table)]
     monitors = with_known_keys({urn: monitors[urn] for urn in tables}, estate, run.catalog)
     reason = f"{request.signature} accepted the new number of rows."
     judgement = Judgement(

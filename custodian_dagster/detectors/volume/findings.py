@@ -95,6 +95,11 @@ def baseline_record(urn: str, name: str, baseline: Baseline | None) -> Record:
     return Record(RECORD, urn, msgspec.to_builtins(baseline), f"Custodian record: expected rows of {name}")
 
 
+def _needs_telling(monitor: Monitor, row: VolumeRow) -> bool:
+    """A stale table is freshness's failure. One that seldom gets a row is well, unless a rule expects a count."""
+    return row.reason != "stale" and (monitor.has_rule or row.reason != "no_rows")
+
+
 def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertion:
     """With no row, it has no result."""
     query = monitor.query
@@ -111,8 +116,7 @@ def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertio
         entity=monitor.table,
         kind="Volume",
         description=", and ".join(promises),
-        # A stale table is freshness's failure, and no error of this count.
-        result=_RESULTS[row.state] if row and row.reason != "stale" else None,
+        result=_RESULTS[row.state] if row and _needs_telling(monitor, row) else None,
         details={name: str(value) for name in shown if row and (value := getattr(row, name)) not in (None, "")},
         logic="; ".join(f"{name}: {text}" for name, text in terms.items() if text) or None,
     )
@@ -136,7 +140,8 @@ class Ruling:
             for urn, case in cases.items()
             if (fault := case.review.fault) and (urn not in self._episodes or self._episodes[urn].since > fault.day)
         }
-        self.roots = find_roots(self._episodes, estate.lineage)
+        wrong_days = {urn: case.review.wrong_days for urn, case in cases.items()}
+        self.roots = find_roots(self._episodes, wrong_days, estate.lineage)
         # Where the census has a gap, an echo stays one until its root is counted and found sound.
         for urn in () if estate.coverage.complete else self._episodes:
             root = known_roots.get(urn) or cases[urn].review.baseline.root

@@ -111,6 +111,8 @@ def failures(result: VolumeResult, estate: Estate) -> list[Failure]:
     awake = [each for each in findings if not each.snoozed_until]
     found = [Failure(each.urn, each.title) for each in awake if each.severity is not Severity.INFO]
     reported = {each.urn for each in findings if each.incident_type}
+    # A root with no anomaly open is stale or not due yet, or its incident has said that the hole remains.
+    reported |= {row.urn for row in result.rows if not row.since}
     for row in result.rows:
         if row.root and row.root not in reported:
             found.append(Failure(row.urn, f"{row.target} is anomalous, as an echo of {estate.name(row.root)}"))

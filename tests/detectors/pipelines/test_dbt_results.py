@@ -187,3 +187,11 @@ def test_the_sensor_asks_for_a_run_only_when_something_begins_or_ceases_to_fail(
     assert asked == [False, True, False, False, True]
     assets = {key.path[-1] for key in definitions.resolve_job_def(sensor.job_name).asset_layer.executable_asset_keys}
     assert {"pipeline_runs", "schema_changes", "volume_measurements", "catalog_writeback"} <= assets
+
+
+@pytest.mark.parametrize(("result", "outcome"), [(failed_on(1), "failed"), (TYPO, "could not run")])
+def test_a_unit_test_blames_the_model_and_counts_no_rows(watch, dbt, result, outcome):
+    dbt.add("unit_test.shop.orders.adds_up", ["orders"], name="adds_up", model="orders")
+    dbt.ran(adds_up=result, orders="skipped")
+    assert watch.run("pipelines") == [f"main.orders: the unit test adds_up {outcome}"]
+    assert "Failing rows" not in watch.facts and watch.ledger.outbox[0].next_step.startswith("Mend the model")

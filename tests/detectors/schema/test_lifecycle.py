@@ -4,6 +4,7 @@ import pytest
 
 from custodian_dagster.acceptance import accept
 from custodian_dagster.detectors.schema.detector import detect_schema
+from custodian_dagster.detectors.schema.view import failures
 from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.scope import Scope
@@ -223,3 +224,11 @@ def test_the_commands(site):
     assert (done.status, only_incident(site)["status"]["state"]) == (0, "RESOLVED")
     assert "id changed from int to text" in done.stdout
     assert site.cli("accept", "raw", "--since", "soon").status == 2
+
+
+def test_a_mended_break_does_not_fail_the_check_when_its_schema_goes_missing(site):
+    begin(site)
+    for day, columns in enumerate((CUT, WHOLE, {}), 1):
+        site.add(schema("raw", **columns))
+        result, _ = site.detect(detect_schema, NOW + timedelta(days=day))
+    assert (result.unknown, failures(result, None)) == ((urn("raw"),), [])

@@ -11,7 +11,7 @@ from custodian_dagster.model.acceptance import Acceptance
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.findings import Judgement
 from tests.support.aspects import dashboard
-from tests.support.volume import YESTERDAY, Shop, later
+from tests.support.volume import TODAY, YESTERDAY, Shop, later, orders_of
 from tests.support.warehouses import ENGINES
 
 
@@ -247,3 +247,34 @@ def test_a_fault_of_another_kind_below_is_its_own(chain):
     chain.warehouse.execute("DROP VIEW wide", f"CREATE VIEW wide AS SELECT * FROM orders UNION ALL {copies}")
     chain.run()
     assert {each.urn for each in chain.result.judgement.findings} == {chain.orders, chain.urn("wide")}
+
+
+def test_a_table_built_later_does_not_tell_again_of_a_hole_that_was_told(shop):
+    def build():
+        shop.warehouse.execute("DROP TABLE IF EXISTS mart", "CREATE TABLE mart AS SELECT * FROM orders")
+
+    mart = shop.list("mart", ["orders"])
+    shop.configure(volume=[{"match": name, "time_column": "ordered_at", "delay": "24h"} for name in ("mart", "orders")])
+    shop.load(rows=10)
+    build()
+    shop.insert(orders_of(TODAY)[:1])
+    assert shop.run().state == "ANOMALOUS"
+    shop.load(1, keep=lambda row: row[0] % 1000)
+    build()
+    assert shop.run(1).state == "NORMAL"
+    assert [(row.state, row.root) for row in shop.result.rows if row.urn == mart] == [("ANOMALOUS", shop.orders)]
+    assert "the hole remains" in shop.closing_message and not failures(shop.result, None)
+
+
+def test_a_table_that_is_short_while_its_source_is_not_due_is_not_blamed(chain):
+    rules = [
+        {"match": "orders", "time_column": "ordered_at", "delay": "24h"},
+        {"match": "staged", "time_column": "ordered_at"},
+    ]
+    chain.configure(volume=rules)
+    chain.load(rows=10)
+    chain.run()
+    assert not chain.result.judgement.findings
+    chain.load(1)
+    chain.run(1)
+    assert [each.urn for each in chain.result.judgement.findings] == [chain.orders]

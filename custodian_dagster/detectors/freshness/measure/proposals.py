@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from custodian_dagster.detection.names import NameIndex
-from custodian_dagster.detection.proposing import comment, flow, pattern_for
+from custodian_dagster.detection.proposing import comment, flow, pattern_for, waits_for_dbt
 from custodian_dagster.detectors.freshness.measure.arrivals import arrived_rows
 from custodian_dagster.detectors.freshness.measure.newest_rows import Probe, measure_shards, plan_shards
 from custodian_dagster.detectors.freshness.measure.sql import Window
@@ -54,6 +54,8 @@ class Proposal:
     """The promise that it already has. Then only its clock is proposed."""
     is_measured: bool = False
     replay: Replay | None = None
+    copied: tuple[str, ...] = ()
+    """The columns whose times dbt only hands on."""
 
     @property
     def is_complete(self) -> bool:
@@ -104,10 +106,12 @@ def propose_rules(
             urn,
             pattern_for(urn, estate, names),
             dependants,
-            _columns(urn, places[urn], estate),
+            columns,
             promised=_promised(declared.tables.get(urn)),
+            copied=_copied(urn, columns, estate),
         )
         for urn, dependants in ranked
+        for columns in [_columns(urn, places[urn], estate)]
     }
     probes = [
         (place.warehouse, Probe(f"{urn} {column}", place.table, ColumnClock(column)))
@@ -150,6 +154,15 @@ def _columns(urn: str, place: Located | Unlocated, estate: Estate) -> tuple[str,
     return tuple(likely_time_columns((column.name, column.kind in ("date", "time")) for column in listed))
 
 
+def _copied(urn: str, columns: Sequence[str], estate: Estate) -> tuple[str, ...]:
+    """A load time is the table's own only if no table above it has one."""
+    if not waits_for_dbt(urn, estate):
+        return ()
+    above = (member for table in estate.lineage.upstream(urn) for member in estate.table(table))
+    is_handed_on = any(is_load_time(column.name) for member in above for column in member.columns or ())
+    return tuple(column for column in columns if is_handed_on or not is_load_time(column))
+
+
 def _with_evidence(
     proposal: Proposal, place: Located | Unlocated, outcomes: dict[str, Measurement | Obstacle], as_of: datetime
 ) -> Proposal:
@@ -185,12 +198,12 @@ def _by_column(proposal: Proposal, place: Located, column: Column, found: Measur
         if found.future_rows > sum(count for time, count in rows.items() if time >= found.newest - timedelta(days=2)):
             return replace(proposal, notes=("Its dates run into the future, as a calendar's do: they are no clock.",))
         notes.append(f"{counted(found.future_rows, 'row')} dated later were left out: check the zone.")
-    cadence, replay = quiet_cadence(rows, column.name, found, as_of)
+    cadence, replay = quiet_cadence(rows, column.name, found, as_of, is_copied=column.name in proposal.copied)
     seen = f"Rows arrive {cadence.words}." if cadence else "Its rows show no cadence that would have stayed quiet."
     if cadence and replay:
         notes.append(f"It would have fired {replay}.")
         if replay.assumes_nightly_load:
-            notes.append("These may be times of events, so it allows for a load by noon (UTC) of the next day.")
+            notes.append("These may not be times of loads, so it allows for a load by noon (UTC) of the next day.")
         if not cadence.is_kept(found.newest, as_of):
             seen = f"Rows arrived {cadence.words}, and have stopped: it would be stale now."
             # Events may simply have ended, or be loaded with a longer lag. Loads that stop are a fault.

@@ -44,15 +44,18 @@ class _Wait:
 
 
 def quiet_cadence(
-    rows: Mapping[datetime, int], column: str, found: Measurement, as_of: datetime
+    rows: Mapping[datetime, int], column: str, found: Measurement, as_of: datetime, *, is_copied: bool = False
 ) -> tuple[Cadence | None, Replay | None]:
-    """The tightest promise that only an outage would have broken. `rows` are in the order of their times."""
+    """The tightest promise that only an outage would have broken. `rows` are in the order of their times.
+
+    `is_copied` says that the times are another table's, and so do not show when this one was built.
+    """
     times, in_days = list(rows), found.day is not None
     is_by_day = in_days or all(each.time() == time.min for each in times)
     if (cadence := cadence_of(times, in_days=is_by_day)) is None:
         return None, None
     is_streaming = as_of - times[-1] <= _HOUR and times[-1].date() == as_of.date()
-    if is_by_day or not (is_load_time(column) or is_streaming):
+    if is_by_day or is_copied or not (is_load_time(column) or is_streaming):
         return _for_nightly_load(rows, cadence, in_days=in_days, is_by_day=is_by_day)
     limit = parse_duration(cadence.every) if cadence.every else 3 * _DAY
     looser = (Cadence("unevenly", every) for every in LIMITS if parse_duration(every) > limit)

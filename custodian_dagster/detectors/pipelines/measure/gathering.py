@@ -1,7 +1,7 @@
 """Bringing what is known of each model, test and job up to date, from every place that records them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from urllib.parse import unquote
@@ -10,12 +10,14 @@ from pydantic import BaseModel, SecretStr
 
 from custodian_dagster.dbt.run_results import SOURCE
 from custodian_dagster.detection.departures import GRACE
+from custodian_dagster.detection.measured import newest_rows
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines.measure.assertions import read_assertions
 from custodian_dagster.detectors.pipelines.measure.catalogue_runs import catalogue_runs, loaded_runs
 from custodian_dagster.detectors.pipelines.measure.dbt_files import read_dbt_files
+from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
 from custodian_dagster.detectors.pipelines.model import Standing
-from custodian_dagster.detectors.pipelines.rules import updated
+from custodian_dagster.detectors.pipelines.rules import built_unseen, updated
 from custodian_dagster.model.error_text import quotable
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.run_reports import RunReport, RunState
@@ -50,7 +52,7 @@ class Gathered:
     notices: tuple[str, ...]
 
 
-def gather(estate: Estate, run: Run) -> Gathered:
+def gather(estate: Estate, run: Run, find_tables: TableFinder) -> Gathered:
     options = run.settings.pipelines
     memory: Memory = run.state.read(STATE_KEY, Memory) or Memory()
     time = min(run.as_of, run.now)
@@ -79,6 +81,7 @@ def gather(estate: Estate, run: Run) -> Gathered:
         for each in (*dbt.reports, *loaded_runs(estate), *recent)
     ]
     standings = updated(known, reports, run.now)
+    standings = updated(standings, built_unseen(standings, _newest_row(estate, run, find_tables)), run.now)
     # What is missing from a collapsed catalogue has not been removed.
     removed = removed | _deleted(standings, estate) if estate.coverage.complete else set()
     removed = (removed | _left_project(standings, dbt.nodes)) - dbt.nodes
@@ -91,6 +94,17 @@ def gather(estate: Estate, run: Run) -> Gathered:
     }
     memory = Memory(kept, read_at, time, removed_since)
     return Gathered(memory, frozenset(removed), tuple(filter(None, problems)), notices)
+
+
+def _newest_row(estate: Estate, run: Run, find_tables: TableFinder) -> Callable[[RunReport], datetime | None]:
+    """As freshness last measured it, in a table that only its dbt model writes."""
+    measured = newest_rows(run.state, run.as_of)
+
+    def of(report: RunReport) -> datetime | None:
+        tables = find_tables(report.tables) if report.source == SOURCE else ()
+        return next((measured.get(urn) for urn in tables if not any(each.is_view for each in estate.table(urn))), None)
+
+    return of
 
 
 def _left_project(standings: Mapping[str, Standing], nodes: frozenset[str]) -> set[str]:

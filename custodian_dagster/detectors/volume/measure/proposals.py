@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.detection.names import NameIndex
-from custodian_dagster.detection.proposing import comment, flow, pattern_for
+from custodian_dagster.detection.proposing import comment, flow, pattern_for, waits_for_dbt
 from custodian_dagster.detectors.volume.measure.counting import Probe, count_shard, plan_shards
 from custodian_dagster.detectors.volume.measure.monitors import read_monitors, with_known_keys
 from custodian_dagster.detectors.volume.model.counts import Counts, Uncounted
@@ -32,6 +32,7 @@ _HEADER = """
 # The values of a column in `by` may appear in alerts. See docs/volume.md.
 volume:"""
 _SEGMENT_KINDS = (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.DECIMAL, ColumnKind.OTHER)
+_STREAMED_WITHIN = timedelta(hours=2)
 
 
 def propose_volume(
@@ -74,6 +75,7 @@ def propose_volume(
             pattern_for(urn, estate, names),
             monitors[urn],
             [(query, outcomes[f"{urn} {number}"]) for number, query in enumerate(tried)],
+            None if waits_for_dbt(urn, estate) else as_of - _STREAMED_WITHIN,
         )
         for urn, tried in queries.items()
     )
@@ -90,10 +92,11 @@ def _trials(query: Query, table: Table) -> list[Query]:
 
 
 def _proposal(
-    match: str, monitor: Monitor, trials: Sequence[tuple[Query, Counts | Uncounted]]
+    match: str, monitor: Monitor, trials: Sequence[tuple[Query, Counts | Uncounted]], streamed_since: datetime | None
 ) -> VolumeProposal | None:
+    """A row after `streamed_since` shows that rows come all the time. None where nothing would show that."""
     first, counts = trials[0]
-    if isinstance(counts, Uncounted):
+    if isinstance(counts, Uncounted) or (first.time_column and not counts.newest):
         return None
     keyed = ((query.key, found) for query, found in trials if isinstance(found, Counts) and is_key(found))
     key, with_key = (first.key, counts) if monitor.query.key else next(keyed, ((), replace(counts, repeats=())))
@@ -102,7 +105,9 @@ def _proposal(
         return proposal if key and is_key(with_key) else None
     counts = replace(counts, repeats=with_key.repeats)
     by = next((column for column in first.by if is_segment(monitor, of_column(counts, column))), "")
-    return replayed(replace(proposal, by=(by,) if by else ()), monitor, of_column(counts, by))
+    is_streamed = streamed_since and counts.newest and counts.newest > streamed_since
+    proposal = replace(proposal, by=(by,) if by else ())
+    return replayed(proposal, monitor, of_column(counts, by), comes_in_batches=not is_streamed)
 
 
 def render_volume(proposals: Sequence[VolumeProposal]) -> str:

@@ -76,3 +76,5 @@ class Review:
     fault: Fault | None = None
     history: tuple[Point, ...] = ()
     waiting_for: date | None = None
+    wrong_days: tuple[Fault, ...] = ()
+    """Of the last week, also those that are no anomaly: not due yet, told as stale, or left when an incident closed."""

@@ -59,7 +59,14 @@ def review_days(
 
 def _shown(days: Days, review: Review) -> Review:
     last = max(review.day, days.counts.last) if review.state is VolumeState.UNMEASURED else review.day
-    return replace(review, rows=days.rows(review.day), band=days.band(review.day), history=days.history(last))
+    recent = map(days.counts.day, range(len(days.counts.rows))[-WEEK - 1 :])
+    return replace(
+        review,
+        rows=days.rows(review.day),
+        band=days.band(review.day),
+        history=days.history(last),
+        wrong_days=tuple(filter(None, map(days.fault, recent))),
+    )
 
 
 def _may_be_unloaded(days: Days, day: date) -> bool:

@@ -9,7 +9,8 @@ from custodian_dagster.detectors.volume.model.baselines import Baseline
 from custodian_dagster.detectors.volume.model.counts import Counts
 from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import Anomaly, Fault
-from custodian_dagster.detectors.volume.rules.faults import Days
+from custodian_dagster.detectors.volume.rules.expectation import WEEK
+from custodian_dagster.detectors.volume.rules.faults import KEPT_SHARE, Days
 from custodian_dagster.model.text import counted, some_of
 
 _FEWEST_ROWS_FOR_A_KEY = 30
@@ -105,7 +106,7 @@ def replay(monitor: Monitor, counts: Counts) -> tuple[list[Fault], int]:
     return [fault for day, fault in faults.items() if day - timedelta(days=1) not in faults], len(judged)
 
 
-def replayed(proposal: VolumeProposal, monitor: Monitor, counts: Counts) -> VolumeProposal:
+def replayed(proposal: VolumeProposal, monitor: Monitor, counts: Counts, *, comes_in_batches: bool) -> VolumeProposal:
     alerts, days = replay(monitor, counts)
     notes = list(proposal.notes)
     if alerts and alerts[-1].anomaly.is_shortfall and _is_last_loaded(counts, alerts[-1]):
@@ -114,6 +115,9 @@ def replayed(proposal: VolumeProposal, monitor: Monitor, counts: Counts) -> Volu
         if last.rows:
             proposal = replace(proposal, is_still_loading=True)
             notes.append("Its last day is short so far. Remove `delay` if that is a fault, and not a load to come.")
+    if comes_in_batches and not proposal.is_still_loading and 0 < counts.later_rows < KEPT_SHARE * counts.rows[-WEEK]:
+        proposal = replace(proposal, is_still_loading=True)
+        notes.append("Its last load ended within a day, so a day is whole only after the next one.")
     if not days:
         return replace(proposal, fired="too young to replay", notes=tuple(notes))
     listed = some_of([f"{fault.anomaly.replace('_', ' ')} on {fault.day}" for fault in alerts], 3)

@@ -37,7 +37,8 @@ def review_total(totals: Mapping[date, int], day: date, repeats: int, had_repeat
         baseline = replace(baseline, episode=episode, closing_reason="")
         return replace(review, state=VolumeState.ANOMALOUS, baseline=baseline, reason=fault.anomaly.value, fault=fault)
     if episode:
-        reason = f"it has {counted(rows, 'row')} again, as expected."
+        had_duplicates = episode.fault.anomaly is Anomaly.DUPLICATE_KEYS
+        reason = "the copies are gone." if had_duplicates else f"it has {counted(rows, 'row')} again, as expected."
         return replace(review, baseline=replace(baseline, episode=None, closing_reason=reason, ending=Ending.RECOVERED))
     if band is None:
         detail = f"{counted(len(history) - 1, 'earlier total')}, of the {LEARNING_TOTALS} needed"
