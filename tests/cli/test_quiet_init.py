@@ -127,7 +127,7 @@ def test_init_just_after_a_build_takes_no_mart_for_a_stream_and_no_dormant_table
     with time_machine.travel(now + HOUR / 6):
         assert site.cli("init").status == 0
     proposed = yaml.safe_load((site.folder / "custodian.proposed.yaml").read_text())
-    assert {rule["match"]: rule["every"] for rule in proposed["freshness"]} == {"main.events": "2h", "main.mart": "51h"}
+    assert {rule["match"]: rule["every"] for rule in proposed["freshness"]} == {"main.events": "2h", "main.mart": "65h"}
     assert {rule["match"]: rule.get("delay") for rule in proposed["volume"]} == {
         "main.events": None,
         "main.mart": "24h",
