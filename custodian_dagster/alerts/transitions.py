@@ -20,8 +20,8 @@ from custodian_dagster.writeback.incidents import RESOLVED
 _CENSUS_CHECK, _READBACK_CHECK = "census_complete", "readback_verified"
 _COLLAPSE_WORDS = (
     COLLAPSED,
-    "Look at the last ingestion. Until the catalogue is back or its loss is accepted, nothing is staged or approved, "
-    "and nothing closes because it is absent.",
+    "Mend the ingestion, or run `custodian accept --census` if that is intended. Until then, nothing is staged or "
+    "approved, and nothing closes because it is absent.",
 )
 _CHECK_WORDS = {
     _CENSUS_CHECK: (
@@ -239,9 +239,11 @@ class _Transitions:
             if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
                 return
             title, step = _CHECK_WORDS.get(check.name, (f"The check {check.name} failed", ""))
-            if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in check.failures):
+            failures = list(check.failures)
+            if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in failures):
                 title, step = _COLLAPSE_WORDS
-            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(list(check.failures))))
+                failures = [line for line in failures if not line.startswith(COLLAPSED)]
+            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(failures)))
             cause = Cause(title, run.started_at, needs=detectors if is_readback else ())
             self._raise(key, cause, check.severity, facts, step)
 

@@ -102,9 +102,11 @@ class Comparison:
 
     def _in_words(self, loss: Loss, last: GoodCensus) -> str:
         what = f"{loss.platform} {loss.measure}".strip()
-        names = some_of(self._examples(loss), 3)
+        examples = self._examples(loss)
+        # The outline does not say which end holds an edge, so those cannot be counted again.
+        names = ", ".join(examples[:3]) if loss.measure == EDGES else some_of(examples, 3)
         lost = f"{loss.before - loss.now:,} of {loss.before:,} {what} are gone since {moment(last.observed_at)}"
-        return f"{lost} ({names})" if names else lost
+        return f"{lost} ({'such as ' * (loss.measure == EDGES)}{names})" if names else lost
 
     def _examples(self, loss: Loss) -> list[str]:
         estate, outline = self._estate, self._outline
@@ -114,9 +116,8 @@ class Comparison:
             if loss.platform in (WHOLE, platform)
         ]
         if loss.measure == EDGES:
-            ends, present = set(theirs), set(_edges(self._measured.outline))
-            lost = (edge for edge in _edges(outline) if edge not in present and not ends.isdisjoint(edge))
-            return [" to ".join(map(estate.name, edge)) for edge in lost]
+            ends = set(theirs)
+            return [" to ".join(map(estate.name, edge)) for edge in self._lost_edges if not ends.isdisjoint(edge)]
         gone = (urn for urn in theirs if not estate.lineage.is_live(urn))
         return [estate.name(urn) for urn in gone if (entity_type(urn) == "dataset") == (loss.measure == DATASETS)]
 

@@ -140,15 +140,17 @@ def test_a_failed_job_that_it_takes_away_is_not_closed(site):
 
 @pytest.mark.parametrize("delete", [lambda each: [Deletion(each)], removed], ids=["hard", "soft"])
 def test_a_fault_is_not_raised_again_on_the_dbt_twin_of_a_table_that_it_takes_away(site, delete):
-    site.configure(freshness=[{"match": "shop.t0", "every": "24h", "clock": "operation"}])
+    site.configure(freshness=[{"match": "shop.t[01]", "every": "24h", "clock": "operation"}])
     for name in (f"shop.t{n}" for n in NUMBERS):
         twins = urn(name), urn(name, "dbt")
         for each, other in (twins, twins[::-1]):
             site.add(table(each, siblings={"siblings": [other], "primary": each == twins[1]}), operation(each, 5))
+    site.add(table("shop.t1", reads=["shop.t0"]))
     watch = Watch(site)
     assert watch.run("freshness") == ["shop.t0 is stale"]
     site.add(*(delete(urn(f"shop.t{n}")) for n in NUMBERS))
     assert (watch.run("freshness"), len(site.incidents())) == ([], 1)
+    assert {row.urn: row.root for row in watch.results["freshness"].rows}[urn("shop.t1", "dbt")] == urn("shop.t0")
 
 
 def test_lost_local_state_hides_no_collapse(troubled):

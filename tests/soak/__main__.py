@@ -19,6 +19,8 @@ def soak(first_seed, faults):
         struck += tell(seed)
         if (at_writes := sum(number for (medium, _), number in struck.items() if medium in _MEDIA)) >= faults:
             break
+        if seed % 10 == 9:
+            print(f"Seed {seed}: {at_writes:,} faults so far.", flush=True)
     print(f"Seeds {first_seed} to {seed}: {at_writes:,} faults at a write, and all converged.")
     for (medium, kind), number in sorted(struck.items()):
         print(f"  {number:5,}  {medium}: {kind}", flush=True)
