@@ -21,6 +21,7 @@ from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
 from custodian_dagster.render.links import entity_link
 from custodian_dagster.reporting.headlines import findings_headline
+from custodian_dagster.status.recording import record_causes
 
 
 def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefinition:
@@ -60,6 +61,7 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
         with clear_failures():
             run = context.resources.custodian.run(context)
             judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
+            record_causes(estate, run)
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
         rows = [
             [each.severity, each.detector, entity_link(run.settings, each.title, each.urn), each.next_step]

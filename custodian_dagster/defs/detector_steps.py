@@ -20,6 +20,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.render.section import Subject
+from custodian_dagster.status.recording import record_result
 
 # A detector judges again when a person decides while it is at work.
 _TRIES = 3
@@ -75,6 +76,7 @@ class DetectorSteps:
         if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
             judgement = replace(judgement, notices=(*judgement.notices, notice))
         result = replace(result, judgement=judgement)
+        record_result(self.detector, result, estate, run)
         sections = self.detector.view(result, Subject(run.settings, estate))
         metadata = {**view_metadata(sections), "dagster/row_count": len(result.rows)}
         if run.is_scoped:

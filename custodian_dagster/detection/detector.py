@@ -10,6 +10,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Finding, Judgement
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.model.labels import Owned
+from custodian_dagster.model.looks import Look
 from custodian_dagster.render.section import Section, Subject
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
@@ -110,6 +111,8 @@ class Detector(Generic[Result]):
     accept: Callable[[Acceptance, Estate, Run], Taken | None] | None = None
     """Its part of `custodian accept`. None when the request is not meant for it."""
     clues: Callable[[Result], Clues] | None = None
+    looks: Callable[[Result, Estate, Settings], Iterable[Look]] | None = None
+    """What it saw of each table, for `custodian status`. Its findings count without this, but give no all-clear."""
     kind_of: Callable[[Finding], FindingKind] = lambda finding: "problem"
     """Digests sort by it, and a proposal to retire a table gets a caution where others get an explanation."""
     facts_for_llm: Callable[[Finding], Sequence[tuple[str, str]]] = lambda finding: ()

@@ -25,6 +25,10 @@ class NoSuchEntity(CustodianError):
     """A name that a person gave fits no entity, or several."""
 
 
+class AmbiguousName(NoSuchEntity):
+    """It fits several."""
+
+
 @dataclass(frozen=True, slots=True)
 class TypeCoverage:
     declared: int | None
@@ -142,7 +146,7 @@ class Estate:
             return min(matches, key=lambda entity: entity.platform == "dbt")
         if tables:
             listed = "".join(f"\n  {urn}" for urn in sorted(tables)[:20])
-            raise NoSuchEntity(f"{name!r} is ambiguous: {len(tables)} match. Give one of these urns:{listed}")
+            raise AmbiguousName(f"{name!r} is ambiguous: {len(tables)} match. Give one of these urns:{listed}")
         last_parts = {entity.name.rpartition(".")[2].casefold() for entity in entities}
         near = get_close_matches(name.rpartition(".")[2].casefold(), last_parts, n=3)
         hint = f"Did you mean {some_of(near)}?" if near else "Give its urn, or its name as DataHub shows it."

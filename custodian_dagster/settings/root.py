@@ -32,6 +32,7 @@ from custodian_dagster.settings.mail import MailSettings
 from custodian_dagster.settings.metrics import Keys, MetricOptions, MetricRules
 from custodian_dagster.settings.retirement import RetirementSettings
 from custodian_dagster.settings.slack import SlackSettings
+from custodian_dagster.settings.status import StatusSettings
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.settings.watch import WatchSettings
 
@@ -91,6 +92,7 @@ class Settings(SettingsGroup):
     keys: Keys = Field(default_factory=dict)
     metrics: MetricRules = ()
     metric_options: MetricOptions = MetricOptions()
+    status: StatusSettings = StatusSettings()
     watch: WatchSettings = WatchSettings()
     mail: MailSettings = MailSettings()
     slack: SlackSettings = SlackSettings()

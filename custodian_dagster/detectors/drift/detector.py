@@ -20,6 +20,7 @@ from custodian_dagster.detectors.drift.findings import (
     ended_outages,
     outages,
 )
+from custodian_dagster.detectors.drift.looks import looks
 from custodian_dagster.detectors.drift.measure.causes import EXPLAINED_BY, likely_cause
 from custodian_dagster.detectors.drift.measure.monitors import RECORD, baseline_record, read_baselines, read_monitors
 from custodian_dagster.detectors.drift.model.baselines import TableBaselines
@@ -267,5 +268,6 @@ DETECTOR: Detector[DriftResult] = Detector(
     needs_catalog=lambda settings: not (settings.drift and all(rule.has_own_source for rule in settings.drift)),
     owns=Owned(assertions=True),
     accept=lambda request, estate, run: accept_drift(request, estate, run, lambda: DETECTOR.latest(run.settings)),
+    looks=looks,
     clues=lambda result: Clues(result.judgement.findings),
 )

@@ -12,6 +12,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.shards import Sharding, shard_failure
 from custodian_dagster.detectors.freshness import view
 from custodian_dagster.detectors.freshness.findings import Case, Ruling
+from custodian_dagster.detectors.freshness.looks import looks
 from custodian_dagster.detectors.freshness.measure.catalogue_clocks import read_catalogue_clocks
 from custodian_dagster.detectors.freshness.measure.dbt_sources import (
     manifest_advice,
@@ -265,6 +266,7 @@ DETECTOR = Detector(
     owns=OWNS,
     # Data turns stale with no trace in the catalogue, but a promise can be declared there.
     wakes_on=Wakes(frozenset({("dataset", "structuredProperties")}), applies=_has_promise_properties),
+    looks=looks,
     clues=_clues,
     facts_for_llm=lambda finding: finding.facts,
 )

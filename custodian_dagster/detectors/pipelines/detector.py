@@ -4,6 +4,7 @@ from custodian_dagster.detection.detector import Check, Clues, Detected, Detecto
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines import view
 from custodian_dagster.detectors.pipelines.findings import ERROR, NAME, Ruling
+from custodian_dagster.detectors.pipelines.looks import looks
 from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY, gather
 from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
 from custodian_dagster.detectors.pipelines.model import PipelinesResult
@@ -41,6 +42,7 @@ DETECTOR = Detector(
     json=view.as_json,
     check=Check("pipelines_succeeded", "The last run of every model, test and job succeeded.", view.failures),
     wakes_on=Wakes(on_failure=True),
+    looks=looks,
     clues=_clues,
     # An error can quote the data.
     facts_for_llm=lambda finding: [(label, text) for label, text in finding.facts if label != ERROR],

@@ -4,6 +4,7 @@ from custodian_dagster.detection.detector import Check, Clues, Detected, Detecto
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.schema import view
 from custodian_dagster.detectors.schema.findings import NAME
+from custodian_dagster.detectors.schema.looks import looks
 from custodian_dagster.detectors.schema.model import SchemaResult
 from custodian_dagster.detectors.schema.review import SchemaReview
 from custodian_dagster.model.acceptance import Acceptance, Taken
@@ -42,6 +43,7 @@ DETECTOR = Detector(
         on_failure=True,
     ),
     accept=_accept,
+    looks=looks,
     clues=lambda result: Clues(result.judgement.findings),
     facts_for_llm=lambda finding: finding.facts,
 )

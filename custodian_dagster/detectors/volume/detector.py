@@ -12,6 +12,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import Reason
 from custodian_dagster.detectors.volume import view
 from custodian_dagster.detectors.volume.acceptance import accept_volume
 from custodian_dagster.detectors.volume.findings import NAME, Ruling
+from custodian_dagster.detectors.volume.looks import looks
 from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
 from custodian_dagster.detectors.volume.measure.monitors import Monitors, read_monitors, with_known_keys
 from custodian_dagster.detectors.volume.model.counts import Counts, Uncounted
@@ -152,5 +153,6 @@ DETECTOR: Detector[VolumeResult] = Detector(
     owns=Owned(assertions=True),
     wakes_on=Wakes(on_failure=True),
     accept=accept_volume,
+    looks=looks,
     clues=lambda result: Clues(result.judgement.findings),
 )
