@@ -7,6 +7,7 @@ from benchmarks.table import render
 
 NAMES = (
     "sweep_speed",
+    "status_speed",
     "many_causes",
     "requests_made",
     "startup",

@@ -1,12 +1,13 @@
 """What alerts need to know of a finished run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.model.writes import IncidentState
+from custodian_dagster.status.answers import Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +44,5 @@ class RunOutcome:
     wrote: bool = False
     census: Callable[[], Estate | None] = field(default=lambda: None)
     """Loads the latest census, which few runs need."""
+    verdicts: Callable[[Iterable[str]], Mapping[str, Verdict]] = field(default=lambda urns: {})
+    """What `custodian status` says of each."""

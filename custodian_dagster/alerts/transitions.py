@@ -15,6 +15,7 @@ from custodian_dagster.model.text import moment, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
+from custodian_dagster.status.answers import Status
 from custodian_dagster.writeback.incidents import RESOLVED
 
 _CENSUS_CHECK, _READBACK_CHECK = "census_complete", "readback_verified"
@@ -47,7 +48,20 @@ def note_run(ledger: Ledger, run: RunOutcome, slack: SlackSettings) -> None:
     for check in sorted(run.checks, key=lambda check: check.name != _CENSUS_CHECK):
         if check.detector is None or check.detector in by_detector:
             transitions.follow_check(check, by_detector.get(check.detector or ""))
-    ledger.queue(transitions.alerts)
+    ledger.queue(_with_statuses(transitions.alerts, run))
+
+
+def _with_statuses(alerts: list[Alert], run: RunOutcome) -> list[Alert]:
+    """The end of one problem is no all-clear for its table, so an end also says why not."""
+    verdicts = run.verdicts(alert.urn for alert in alerts if alert.urn)
+
+    def told(alert: Alert) -> Alert:
+        if (verdict := verdicts.get(alert.urn or "")) is None:
+            return alert
+        why = f". {verdict.reason}" if alert.resolved and verdict.status is not Status.OK else ""
+        return replace(alert, facts=(("Table status", f"{verdict.status}{why}"), *alert.facts))
+
+    return list(map(told, alerts))
 
 
 def note_overdue(ledger: Ledger, missed: datetime | None, last_success: datetime | None, now: datetime) -> None:

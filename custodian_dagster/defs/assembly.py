@@ -50,7 +50,7 @@ def pipeline_definitions(wiring: Wiring, dbt_models: Sequence[dg.AssetKey] = ())
     return dg.Definitions(assets=assets, jobs=[job], resources=resources(wiring))
 
 
-def all_definitions(wiring: Wiring) -> dg.Definitions:
+def all_definitions(wiring: Wiring, *, dbt_models: bool = True) -> dg.Definitions:
     @dg.schedule(
         job_name=DAILY_JOB,
         description="Runs every detector on today's partition.",
@@ -61,7 +61,7 @@ def all_definitions(wiring: Wiring) -> dg.Definitions:
     def custodian_daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         return dg.RunRequest(partition_key=day(context.scheduled_execution_time))
 
-    models = [dbt_model_assets(wiring)] if wiring.settings.dbt.project_dir else []
+    models = [dbt_model_assets(wiring)] if dbt_models and wiring.settings.dbt.project_dir else []
     leaves = [key for each in models for key in each.keys - {dep.asset_key for spec in each.specs for dep in spec.deps}]
     return dg.Definitions.merge(
         pipeline_definitions(wiring, sorted(leaves)),

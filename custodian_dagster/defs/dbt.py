@@ -19,6 +19,7 @@ from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.dbt.outdated import is_outdated
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.summaries import summary
+from custodian_dagster.defs.team_assets import loaded_dbt_projects
 from custodian_dagster.defs.wiring import DBT_MANIFEST, DBT_STEP, LAUNCHER_TAG, Wiring
 from custodian_dagster.model.errors import CustodianError, SettingsError
 from custodian_dagster.settings import Settings
@@ -45,6 +46,13 @@ def dbt_model_assets(wiring: Wiring) -> dg.AssetsDefinition:
             yield from invocation.stream()
 
     return models
+
+
+def is_loaded_already(settings: Settings) -> bool:
+    """Whether the code location that Custodian joins has the project's models as assets of its own."""
+    if "dagster_dbt" not in sys.modules or not (loaded := loaded_dbt_projects(DBT_STEP)):
+        return False
+    return read_artifact(_parsed_manifest(settings))["metadata"]["project_name"] in loaded
 
 
 def build_job(wiring: Wiring) -> dg.JobDefinition:

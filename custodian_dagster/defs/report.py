@@ -17,6 +17,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.writes import Receipts
+from custodian_dagster.status.of_runs import tables_of_run, verdicts
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
             findings = all_as_decided(findings, run.state)
             receipts = replace(receipts, notices=(*receipts.notices, *_overtaken(covered, estate, run)))
             subject = Subject(run.settings, estate, findings, receipts, covered, context.run.run_id, run.scope_text)
+            subject = replace(
+                subject, verdicts=verdicts(run.settings, map(estate.lineage.primary, tables_of_run(findings)))
+            )
             first, *rest = sections = report_sections(subject)
             path = str(save_report(subject, sections, run.now))
         rows = [[each.title, str(each.figure)] for each in rest if each.figure]

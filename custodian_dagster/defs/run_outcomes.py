@@ -22,6 +22,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.model.writes import Receipts
 from custodian_dagster.settings import Settings
+from custodian_dagster.status.of_runs import verdicts
 from custodian_dagster.storage.files import StorageError, location
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import load_result
@@ -96,6 +97,7 @@ def read_outcome(
         scoped=scoped,
         wrote=receipts.written,
         census=lambda: _latest_census(settings),
+        verdicts=lambda urns: verdicts(settings, urns),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from custodian_dagster.dbt.run_results import harms_of_test
+from custodian_dagster.defs.table_checks import CHECK as STATUS_CHECK
 from custodian_dagster.defs.wiring import DBT_STEP, JOB_TAG
 from custodian_dagster.model.run_reports import Reports, RunKind, RunReport, RunState, TableName
 from custodian_dagster.render.links import dagster_run_url
@@ -15,7 +16,6 @@ from custodian_dagster.settings import Settings
 
 _SOURCE = "Dagster"
 _MOST_RUNS = 2000
-_OWN_CHECK = "custodian_status"
 _Event = dg.DagsterEventType
 _EVENTS = {
     _Event.ASSET_MATERIALIZATION_PLANNED,
@@ -72,7 +72,7 @@ class _Run:
     def _checks(self) -> Iterator[RunReport]:
         for event, at in self._events[_Event.ASSET_CHECK_EVALUATION]:
             check = event.event_specific_data
-            if check.asset_key in self._team.own_assets or check.check_name == _OWN_CHECK:
+            if check.asset_key in self._team.own_assets or check.check_name == STATUS_CHECK:
                 continue
             about = {name: entry.value for name, entry in check.metadata.items()}
             # dagster-dbt says which test of which invocation it was, so dbt's own results can stand for it.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.looks import Seen
@@ -19,6 +19,11 @@ class Status(StrEnum):
 
     def reaches(self, level: "Status") -> bool:
         return list(Status).index(self) <= list(Status).index(level)
+
+
+class Verdict(NamedTuple):
+    status: Status
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)

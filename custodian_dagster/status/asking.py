@@ -18,7 +18,7 @@ from custodian_dagster.model.text import moment, one_line, shorten, some_of
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import decoded, entity_type, short_name
 from custodian_dagster.settings import Settings
-from custodian_dagster.status.answers import Checked, Problem, Status, TableStatus
+from custodian_dagster.status.answers import Checked, Problem, TableStatus, Verdict
 from custodian_dagster.status.board import Board
 from custodian_dagster.status.decisions import Decisions, read_decisions, read_entities
 from custodian_dagster.status.index import OTHER_TYPES, Node, TableIndex
@@ -94,19 +94,21 @@ class Statuses:
             (*_retirement_notes(retirement, deprecation), *self.cautions),
         )
 
-    def verdict_of(self, urn: str) -> Status | None:
-        """The verdict alone, for many tables at once: it looks no further than the nearest problem."""
+    def verdict_of(self, urn: str) -> Verdict | None:
+        """The verdict alone, for many tables in turn: it looks no further than the nearest cause."""
         if (node := self.index.of_urn(urn)) is None:
             return None
-        walked = []
-        problems: tuple[Problem, ...] = ()
+        walked: list[int] = []
+        found: list[_Open] = []
         for reached, hops in self.index.upstream(node, self._clean):
             walked.append(reached.id)
-            if problems := self._problems(list(self._open_on(reached, hops)), None):
+            found += (here := list(self._open_on(reached, hops)))
+            if any(each.echo_of is None for each in self._problems(here, None)):
                 break
-        else:
+        if not found:
             self._clean.update(walked)
-        return verdict(problems, self._doubt(self.index, node, None) or self._evidence(self.index, node).doubt)[0]
+        doubt = self._doubt(self.index, node, None) or self._evidence(self.index, node).doubt
+        return verdict(self._problems(found, None)[:1], doubt)
 
     def open_problems(self) -> tuple[Problem, ...]:
         """One for each cause in the estate, the gravest first."""

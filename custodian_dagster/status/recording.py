@@ -58,13 +58,15 @@ def stored_census(settings: Settings) -> Estate | None:
 def rebuilt_board(settings: Settings, estate: Estate | None, catalog: CatalogReader | None) -> Board:
     """From the results of a release that kept no board, and from the incidents, which outlive local state."""
     board, estate = Board.empty(settings), estate or Estate((), datetime.now(UTC))
-    board.header.checks = tuple(name for name, detector in all_detectors().items() if detector.looks)
+    board.header.checks = _checks()
     for detector in all_detectors().values():
         # Running it again is how a damaged result is mended.
         with suppress(StorageError):
             if estate.rows and (result := detector.latest(settings)):
-                standing = settings.scope.as_scope()
-                _apply(board, detector, result, estate, settings, standing.select(estate) if standing else None)
+                limit = settings.scope.as_scope()
+                scope = limit.select(estate) if limit else None
+                # Its proposals may have been ruled on since, with no note of that. Their tags still tell.
+                _apply(board, detector, result, estate, settings, scope, with_proposals=False)
                 board.header.whole_runs[detector.name] = stamp_of(result.judgement)
     if catalog:
         _add_incidents(board, estate, catalog)
@@ -75,11 +77,19 @@ def rebuilt_board(settings: Settings, estate: Estate | None, catalog: CatalogRea
 @contextmanager
 def _changing(estate: Estate, run: Run) -> Iterator[Board]:
     with history_lock(run.settings, "status"):
-        board = Board.open(run.settings, to_change=True) or rebuilt_board(run.settings, estate, run.catalog)
+        board = None
+        # Nothing in a damaged board is worth a failed run.
+        with suppress(StorageError):
+            board = Board.open(run.settings, to_change=True)
+        board = board or rebuilt_board(run.settings, estate, run.catalog)
         with closing(board.database):
-            board.header.checks = tuple(name for name, detector in all_detectors().items() if detector.looks)
+            board.header.checks = _checks()
             yield board
             board.save()
+
+
+def _checks() -> tuple[str, ...]:
+    return tuple(name for name, detector in all_detectors().items() if detector.looks)
 
 
 def _apply(
@@ -91,11 +101,13 @@ def _apply(
     scope: frozenset[str] | None,
     *,
     is_written: bool = False,
+    with_proposals: bool = True,
 ) -> None:
     findings = (
         each
         for each in result.judgement.findings
-        if each.urn and (each.severity is not Severity.INFO or detector.kind_of(each) == "proposal")
+        if each.urn
+        and (each.severity is not Severity.INFO or (with_proposals and detector.kind_of(each) == "proposal"))
     )
     looks = detector.looks(result, estate, settings) if detector.looks else ()
     update = Update(result.judgement, findings, looks, estate, scope, is_written=is_written)
@@ -104,9 +116,9 @@ def _apply(
 
 def _index(board: Board, estate: Estate, settings: Settings) -> None:
     indexed_at = board.header.indexed_at
-    if indexed_at and indexed_at >= estate.observed_at and not is_ahead(indexed_at):
-        if file_exists(index_path(settings)):
-            return
+    is_newer = indexed_at is None or estate.observed_at > indexed_at or is_ahead(indexed_at)
+    if not is_newer and file_exists(index_path(settings)):
+        return
     if not estate.coverage.complete and (earlier := TableIndex.open(settings)):
         with closing(earlier.database):
             estate = earlier.added_to(estate)

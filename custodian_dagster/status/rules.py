@@ -9,7 +9,7 @@ from typing import NamedTuple
 from custodian_dagster.model.looks import Seen, Weight
 from custodian_dagster.model.text import counted, moment, some_of
 from custodian_dagster.model.times import is_ahead
-from custodian_dagster.status.answers import Checked, Problem, Status
+from custodian_dagster.status.answers import Checked, Problem, Status, Verdict
 
 _SYMPTOMS_SHOWN = 5
 
@@ -83,13 +83,13 @@ def _with_symptoms(cause: Problem, symptoms: Sequence[Problem]) -> Problem:
     return replace(cause, severity=max(severities, key=lambda each: each.rank), symptoms=titles)
 
 
-def verdict(problems: Sequence[Problem], doubt: str | None) -> tuple[Status, str]:
+def verdict(problems: Sequence[Problem], doubt: str | None) -> Verdict:
     """A problem stands until a measurement or a person ends it, however old it is. An all-clear expires."""
     if not problems:
         text = doubt or "measured lately, with no problem on it or upstream"
-        return Status.UNKNOWN if doubt else Status.OK, f"{text[0].upper()}{text[1:].rstrip('.')}."
+        return Verdict(Status.UNKNOWN if doubt else Status.OK, f"{text[0].upper()}{text[1:].rstrip('.')}.")
     first, more = problems[0], f", and {counted(len(problems) - 1, 'more problem')}" * (len(problems) > 1)
     if first.is_own:
-        return Status.BROKEN, f"{first.title}{more}."
+        return Verdict(Status.BROKEN, f"{first.title}{more}.")
     where = f"{counted(first.hops, 'hop')} upstream" if first.hops else "As an echo"
-    return Status.AT_RISK, f"{where}, {first.title.rstrip('.')}{more}."
+    return Verdict(Status.AT_RISK, f"{where}, {first.title.rstrip('.')}{more}.")

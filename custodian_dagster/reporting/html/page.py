@@ -14,7 +14,7 @@ from custodian_dagster.render.links import dagster_run_url
 from custodian_dagster.render.section import Figure, Section
 from custodian_dagster.render.sheets import csv_bytes
 from custodian_dagster.render.tables import Tone
-from custodian_dagster.reporting.html.sections import attention, coverage, writes
+from custodian_dagster.reporting.html.sections import attention, coverage, statuses, writes
 from custodian_dagster.reporting.html.subject import Subject
 
 PAGE = "report.html"
@@ -50,6 +50,8 @@ def report_files(subject: Subject, sections: list[Section]) -> Iterator[tuple[st
 
 def _sections(subject: Subject) -> Iterator[Section]:
     yield attention.section(subject)
+    if subject.verdicts:
+        yield statuses.section(subject)
     yield coverage.section(subject)
     for name, detector in all_detectors().items():
         if result := subject.results.get(name):

@@ -1,7 +1,7 @@
 """All that one report is about."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from custodian_dagster.model.writes import Receipts
 from custodian_dagster.render import section
 from custodian_dagster.render.links import Link
 from custodian_dagster.settings import Settings
+from custodian_dagster.status.answers import Verdict
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Subject(section.Subject):
     """By detector. One that did not run is absent."""
     run_id: str = ""
     scope: str = ""
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    """By urn."""
 
     @property
     def as_of(self) -> datetime:
