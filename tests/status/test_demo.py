@@ -32,8 +32,8 @@ print(*{"dagster", "sqlglot", "pyarrow", "datahub"} & set(sys.modules))
     assert not heavy
     page = max((demo_site.folder / "reports").glob("*/report.html")).read_text()
     section = page.partition('<section id="status"')[2].partition("</section>")[0]
-    shown = [re.search(rf"main\.{name}\b.*?(BROKEN|AT_RISK|OK|UNKNOWN)", section, re.DOTALL)[1] for name in names]
-    assert shown == ["BROKEN", "AT_RISK", "OK"]
+    shown = [re.search(rf'main\.{name} <.*?class="badge \w+">([^<]*)', section)[1] for name in names]
+    assert shown == ["broken", "at risk", "ok"]
 
 
 def test_slack_tells_the_verdict(shop):

@@ -168,7 +168,6 @@ def test_a_symptom_is_at_risk_whichever_run_found_its_cause(shop):
     dbt = DbtFiles(shop, "shop", stg=[], view=["stg"])
     dbt.ran(stg="success", view="success")
     shop.load("mart").run("freshness", "schema", "pipelines")
-    print(shop.ask("stg"))
     assert shop.verdicts("stg", "view") == ["OK", "OK"]
     assert shop.ask("stg").checked[0].detail == "1 model succeeded"
 
