@@ -23,7 +23,7 @@ from custodian_dagster.status.board import Board
 from custodian_dagster.status.decisions import Decisions, read_decisions, read_entities
 from custodian_dagster.status.index import OTHER_TYPES, Node, TableIndex
 from custodian_dagster.status.rules import Evidence, one_for_each_cause, verdict, weigh, weigh_inputs
-from custodian_dagster.status.standing import Fault, Standing
+from custodian_dagster.status.standing import Fault
 from custodian_dagster.storage.state import StateStore
 
 _EVER = datetime.min.replace(tzinfo=UTC)
@@ -33,7 +33,6 @@ class _Open(NamedTuple):
     node: Node
     hops: int
     detector: str
-    standing: Standing
     fault: Fault
 
 
@@ -192,14 +191,14 @@ class Statuses:
     def _open_on(self, node: Node, hops: int) -> Iterator[_Open]:
         for _, detector, standing in self._board.of_table(self._troubled.intersection(node.urns)):
             for fault in standing.faults:
-                if fault.is_problem and not self._is_decided(detector, standing, node, fault):
-                    yield _Open(node, hops, detector, standing, fault)
+                if fault.is_problem and not self._is_decided(detector, node, fault):
+                    yield _Open(node, hops, detector, fault)
 
-    def _is_decided(self, detector: str, standing: Standing, node: Node, fault: Fault | None = None) -> bool:
+    def _is_decided(self, detector: str, node: Node, fault: Fault) -> bool:
         """Whether a person has accepted the change, or ruled on the table's retirement, since it was judged."""
-        urns = {*node.urns, *([fault.echo_of] if fault and fault.is_plain_echo else [])}
+        urns = {*node.urns, *([fault.echo_of] if fault.is_plain_echo else [])}
         return any(
-            each.at > standing.stamp.decided_until and detector in each.detectors and not urns.isdisjoint(each.urns)
+            each.at > fault.decided_until and detector in each.detectors and not urns.isdisjoint(each.urns)
             for each in self._decided
         )
 
@@ -215,11 +214,11 @@ class Statuses:
 
     def _problems(self, found: Sequence[_Open], decisions: Decisions | None) -> tuple[Problem, ...]:
         problems = []
-        for node, hops, detector, standing, fault in found:
+        for node, hops, detector, fault in found:
             if (fault.is_incident or fault.echo_of) and _deprecation(node, decisions):
                 continue
             is_raised = fault.is_incident and not fault.echo_of
-            if decisions and is_raised and decisions.closed_after(fault.key, standing.stamp.decided_until):
+            if decisions and is_raised and decisions.closed_after(fault.key, fault.decided_until):
                 continue
             until = decisions.snoozed_until(detector, node.urns) if decisions else fault.snoozed_until
             problems.append(
@@ -249,7 +248,7 @@ class Statuses:
                 at = look.at or standing.stamp.as_of or standing.stamp.decided_until
                 check = Checked(detector, look.seen, at, look.detail)
                 is_failed = look.seen is Seen.FAILED and standing.faults
-                if is_failed and all(self._is_decided(detector, standing, node, each) for each in standing.faults):
+                if is_failed and all(self._is_decided(detector, node, each) for each in standing.faults):
                     check = replace(check, result=Seen.PASSED, detail=f"accepted as intended: {look.detail}")
                 checks.append((check, look.weight))
         return checks
@@ -278,7 +277,7 @@ class Statuses:
             fault
             for _, detector, standing in self._board.of_table(node.urns)
             for fault in standing.faults
-            if not fault.is_problem and not self._is_decided(detector, standing, node)
+            if not fault.is_problem and not self._is_decided(detector, node, fault)
         ]
         is_tagged = node.is_staged
         if decisions:

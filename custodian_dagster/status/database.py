@@ -28,7 +28,10 @@ class Database:
     def open(cls, path: Location, *, to_change: bool = False) -> "Database | None":
         """Of a local file that is only read, just the pages that a query needs are loaded."""
         if isinstance(path, Path) and not to_change and file_exists(path):
-            connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+            try:
+                connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+            except sqlite3.OperationalError as error:
+                raise StorageError(f"{path} cannot be read: {error}. Check its permissions.") from None
         elif content := read_file(path):
             connection = sqlite3.connect(":memory:")
             connection.deserialize(content)

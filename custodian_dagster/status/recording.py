@@ -154,7 +154,7 @@ def _add_incidents(board: Board, estate: Estate, catalog: CatalogReader) -> None
         severity = Severity.CRITICAL if info.get("priority") == 0 else Severity.WARNING
         owners = tuple(map(estate.name, estate.owners(urn)))
         step = "Its incident in DataHub has the evidence and the next step."
-        fault = Fault(key, "", info.get("title", ""), severity, opened, opened, owners, step, is_incident=True)
+        fault = Fault(key, "", info.get("title", ""), severity, opened, opened, opened, owners, step, is_incident=True)
         fault = next((replace(each, since=min(each.since, opened)) for each in known.faults if each.key == key), fault)
         others = (each for each in known.faults if each.key != key)
         board.put(detector, {urn: replace(known, faults=(*others, replace(fault, is_written=True)))})

@@ -56,25 +56,34 @@ def weigh_inputs(inputs: Sequence[tuple[str, Evidence]]) -> Evidence:
 
 def one_for_each_cause(found: Sequence[Problem], tables: Mapping[str, str]) -> tuple[Problem, ...]:
     """An echo gives way to its cause, where that is listed. `tables` has the urn that stands for each sibling."""
-    causes: dict[str, list[Problem]] = defaultdict(list)
+    on_table: dict[str, list[Problem]] = defaultdict(list)
     for problem in found:
-        if problem.echo_of is None:
-            causes[tables[problem.urn]].append(problem)
-    symptoms: dict[Problem, list[Problem]] = {problem: [] for each in causes.values() for problem in each}
-    alone = []
-    for problem in (each for each in found if each.echo_of):
-        root = tables.get(problem.echo_of or "", "")
-        if candidates := causes.get(root):
-            symptoms[next((each for each in candidates if each.detector == problem.detector), candidates[0])].append(
-                problem
-            )
-        else:
-            # With its cause on the same table gone, it is that table's own problem.
-            alone.append(replace(problem, echo_of=None) if root == tables[problem.urn] else problem)
-    told = [_with_symptoms(cause, theirs) for cause, theirs in symptoms.items()]
-    return tuple(
-        sorted([*told, *alone], key=lambda each: (each.hops, not each.is_own, -each.severity.rank, each.title))
+        on_table[tables[problem.urn]].append(problem)
+
+    def cause_of(problem: Problem) -> Problem:
+        """Its root may be a symptom too, as when a model was skipped after another that a lost column broke."""
+        way = [problem]
+        while others := [
+            each for each in on_table.get(tables.get(way[-1].echo_of or "", ""), ()) if each is not way[-1]
+        ]:
+            nearer = min(others, key=lambda each: (bool(each.echo_of), each.detector != way[-1].detector))
+            if nearer in way:
+                return problem
+            way.append(nearer)
+        return way[-1]
+
+    symptoms: dict[Problem, list[Problem]] = defaultdict(list)
+    for problem in found:
+        cause = cause_of(problem)
+        symptoms[cause] += [problem] * (cause is not problem)
+    # With its cause on the same table gone, a symptom is that table's own problem.
+    told = (
+        _with_symptoms(
+            replace(each, echo_of=None) if tables.get(each.echo_of or "") == tables[each.urn] else each, theirs
+        )
+        for each, theirs in symptoms.items()
     )
+    return tuple(sorted(told, key=lambda each: (each.hops, not each.is_own, -each.severity.rank, each.title)))
 
 
 def _with_symptoms(cause: Problem, symptoms: Sequence[Problem]) -> Problem:

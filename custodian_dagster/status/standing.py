@@ -29,6 +29,8 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     severity: Severity
     since: datetime
     seen_at: datetime
+    decided_until: datetime
+    """That of the last result that found it. Later ones that could not look must not undo a decision."""
     owners: tuple[str, ...] = ()
     next_step: str = ""
     echo_of: str | None = None
@@ -155,6 +157,7 @@ class Update:
             finding.severity,
             min((damage and damage.by) or as_of, as_of),
             as_of,
+            self._stamp.decided_until,
             tuple(map(self._estate.name, finding.owners)),
             finding.next_step,
             snoozed_until=finding.snoozed_until,
@@ -172,6 +175,7 @@ class Update:
             Severity.WARNING,
             as_of,
             as_of,
+            self._stamp.decided_until,
             tuple(map(estate.name, estate.owners(urn))),
             f"It began at {estate.name(root)}. Once that is mended, build this table again.",
             echo_of=root,
