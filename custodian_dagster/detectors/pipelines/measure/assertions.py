@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from custodian_dagster.catalog.assertions import asserted_on, assertion_details, assertion_name
+from custodian_dagster.catalog.assertions import asserted_on, assertion_details, assertion_name, result_of
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, CatalogUnreachable, Json, StoredEntity
 from custodian_dagster.catalog.scan import scan
 from custodian_dagster.dbt.run_results import SOURCE, harms_of_test
@@ -57,7 +57,7 @@ def _key(assertion: StoredEntity) -> str:
 
 
 def _report(assertion: StoredEntity, event: Json) -> RunReport | None:
-    info, result = assertion.aspects[_INFO], event.get("result", {})
+    info, result = assertion.aspects[_INFO], result_of(event)
     state, at = _STATES.get(result.get("type", "")), from_millis(event.get("timestampMillis"))
     if not (state and at):
         return None
@@ -66,7 +66,7 @@ def _report(assertion: StoredEntity, event: Json) -> RunReport | None:
     rows = int(count) if (count := str(native.get("failures", result.get("unexpectedCount", "")))).isdigit() else None
     # dbt's source records a warning as a success with rows.
     is_warning = result.get("severity") == "LOW" or bool(is_dbt and rows and state is RunState.SUCCEEDED)
-    state = RunState.FAILED if is_warning and rows else state
+    state = RunState.FAILED if is_warning and (rows or "max_loaded_at" in native) else state
     name = details.get("nativeType") if is_dbt else None
     kinds = " ".join(str(details.get(field, "")) for field in ("aggregation", "operator", "type"))
     harms = _HARMS.get(info.get("type", "")) or harms_of_test(f"{kinds} {details.get('nativeType', '')[:40]}")
