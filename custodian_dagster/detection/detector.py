@@ -10,6 +10,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Finding, Judgement
 from custodian_dagster.model.investigation import AllClear
 from custodian_dagster.model.labels import Owned
+from custodian_dagster.model.looks import Look
 from custodian_dagster.render.section import Section, Subject
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.layout import Results
@@ -110,6 +111,10 @@ class Detector(Generic[Result]):
     accept: Callable[[Acceptance, Estate, Run], Taken | None] | None = None
     """Its part of `custodian accept`. None when the request is not meant for it."""
     clues: Callable[[Result], Clues] | None = None
+    looks: Callable[[Result, Estate, Settings], Iterable[Look]] | None = None
+    """What it saw of each table, for `custodian status`. Its findings count without this, but give no all-clear."""
+    echo: str = ""
+    """What is wrong with an echo, such as "is stale". Set it if the result's rows have an `urn` and a `root`."""
     kind_of: Callable[[Finding], FindingKind] = lambda finding: "problem"
     """Digests sort by it, and a proposal to retire a table gets a caution where others get an explanation."""
     facts_for_llm: Callable[[Finding], Sequence[tuple[str, str]]] = lambda finding: ()
@@ -121,6 +126,14 @@ class Detector(Generic[Result]):
             detected = (detect or self.detect)(estate, run)
             keep_state(run.state, detected.keep)
         return detected.result
+
+    def echoes(self, result: Result) -> dict[str, str]:
+        """The root of each table that only repeats a fault from upstream."""
+        return {
+            row.urn: row.root
+            for row in (result.rows if self.echo else ())
+            if row.urn and row.root not in (None, row.urn)
+        }
 
     def latest(self, settings: Settings) -> Result | None:
         """The last stored result that covers every table."""

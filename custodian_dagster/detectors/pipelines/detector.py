@@ -4,6 +4,7 @@ from custodian_dagster.detection.detector import Check, Clues, Detected, Detecto
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines import view
 from custodian_dagster.detectors.pipelines.findings import ERROR, NAME, Ruling
+from custodian_dagster.detectors.pipelines.looks import looks
 from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY, gather
 from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
 from custodian_dagster.detectors.pipelines.model import RECORD, Onset, PipelinesResult
@@ -34,6 +35,7 @@ DETECTOR = Detector(
     name=NAME,
     title="Pipelines",
     asset="pipeline_runs",
+    echo="was skipped",
     description="One row for each model, test and job: how its last run ended, with its error.",
     result=PipelinesResult,
     detect=detect_pipelines,
@@ -41,6 +43,7 @@ DETECTOR = Detector(
     json=view.as_json,
     check=Check("pipelines_succeeded", "The last run of every model, test and job succeeded.", view.failures),
     wakes_on=Wakes(on_failure=True),
+    looks=looks,
     clues=_clues,
     # An error can quote the data.
     facts_for_llm=lambda finding: [(label, text) for label, text in finding.facts if label != ERROR],
