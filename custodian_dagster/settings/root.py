@@ -32,6 +32,7 @@ from custodian_dagster.settings.mail import MailSettings
 from custodian_dagster.settings.metrics import Keys, MetricOptions, MetricRules
 from custodian_dagster.settings.retirement import RetirementSettings
 from custodian_dagster.settings.slack import SlackSettings
+from custodian_dagster.settings.status import StatusSettings
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.settings.watch import WatchSettings
 
@@ -74,6 +75,8 @@ class Settings(SettingsGroup):
     datahub: DataHubSettings = DataHubSettings()
     dagster_url: ServerUrl = "http://127.0.0.1:3000"
     """The address of the Dagster UI, for links in alerts."""
+    report_url: ServerUrl | None = None
+    """Where the folder `reports/` is served, for Dagster's link to the report. By default `custodian ui` serves it."""
     scope: ScopeSettings = ScopeSettings()
     census: CensusSettings = CensusSettings()
     daily_limits: DailyLimits = DailyLimits()
@@ -91,6 +94,7 @@ class Settings(SettingsGroup):
     keys: Keys = Field(default_factory=dict)
     metrics: MetricRules = ()
     metric_options: MetricOptions = MetricOptions()
+    status: StatusSettings = StatusSettings()
     watch: WatchSettings = WatchSettings()
     mail: MailSettings = MailSettings()
     slack: SlackSettings = SlackSettings()

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import msgspec
 
+from custodian_dagster.dbt.columns import KEPT, has_only_some_columns
 from custodian_dagster.detection.departures import departures
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.detection.known_roots import KnownRoots
@@ -108,18 +109,22 @@ class SchemaReview:
             return
         # The catalogue may be behind the warehouse, so it cannot stand in for one that does not answer.
         is_away = listing and not listed and known and any(field.kind == IN_WAREHOUSE for field in known.fields)
-        if is_away or (entity.columns_json in _NO_FIELDS and not listed):
+        is_partial = has_only_some_columns(entity, self._estate)
+        if is_away or ((entity.columns_json in _NO_FIELDS or is_partial) and not listed):
             if known:
                 self._unknown[urn] = local.breaks if local else ()
             return
         seen = f"{entity.columns_json}{listed or ''}"
         fingerprint = hashlib.sha1(seen.encode(), usedforsecurity=False).hexdigest()[:16]
         if local and local.fingerprint == fingerprint and not durable:
-            self._unchanged += urn in self.scope
+            if KEPT in entity.custom_properties and not listed:
+                self._unknown[urn] = ()
+            else:
+                self._unchanged += urn in self.scope
             return
         if not known and urn not in self.scope:
             return
-        catalogued = fields_of(entity.columns or ())
+        catalogued = known.fields if known and is_partial else fields_of(entity.columns or ())
         if listed and not catalogued:
             # dbt's source gives a schema only to its own twin. Starting from nothing, a break would be the baseline.
             twins = self._estate.table(urn)
@@ -210,7 +215,7 @@ class SchemaReview:
         mended = {urn for urn in unknown if urn not in self._durable or self._durable[urn].accepted_by}
         suspects = (self._once_broken - mended) | broken | self._accepted_now.keys()
         judged = self.scope & {member for urn in suspects for member in siblings(urn)}
-        undecided = {member for urn in unknown if urn in suspects for member in siblings(urn)}
+        undecided = {member for urn in unknown if urn in broken or urn in self._durable for member in siblings(urn)}
         closings = {}
         for urn in judged:
             accepted_by = next(filter(None, map(self._accepted_by, siblings(urn))), "")

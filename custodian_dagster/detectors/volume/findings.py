@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from shlex import quote
 from typing import Literal
 
 import msgspec
 
-from custodian_dagster.detectors.freshness.model.verdicts import PASSING_TROUBLE, Reason
+from custodian_dagster.detectors.freshness.model.verdicts import NOTHING_YET, PASSING_TROUBLE, Reason
 from custodian_dagster.detectors.volume.model.baselines import RECORD, Baseline, Episode, Review
 from custodian_dagster.detectors.volume.model.monitors import Monitor
 from custodian_dagster.detectors.volume.model.verdicts import UNBOUNDED, Anomaly, Band, Fault, VolumeRow, VolumeState
@@ -39,6 +38,7 @@ _ADVICE = {
 _REMEDIES = {
     Reason.TIMED_OUT: "Give its rule under `volume:` a `partition_column`, or the warehouse a longer `timeout`.",
     Reason.OVER_BUDGET: "Give its rule under `volume:` a `partition_column`, or raise the warehouse's `max_bytes`.",
+    Reason.ROWS_HIDDEN: "Let Custodian's account see every row.",
     Reason.NO_WAREHOUSE: "Add its database under `warehouses:`.",
 }
 _CRITICAL_LOSS = 0.75
@@ -95,11 +95,6 @@ def baseline_record(urn: str, name: str, baseline: Baseline | None) -> Record:
     return Record(RECORD, urn, msgspec.to_builtins(baseline), f"Custodian record: expected rows of {name}")
 
 
-def _needs_telling(monitor: Monitor, row: VolumeRow) -> bool:
-    """A stale table is freshness's failure. One that seldom gets a row is well, unless a rule expects a count."""
-    return row.reason != "stale" and (monitor.has_rule or row.reason != "no_rows")
-
-
 def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertion:
     """With no row, it has no result."""
     query = monitor.query
@@ -116,10 +111,16 @@ def volume_assertion(monitor: Monitor, row: VolumeRow | None = None) -> Assertio
         entity=monitor.table,
         kind="Volume",
         description=", and ".join(promises),
-        result=_RESULTS[row.state] if row and _needs_telling(monitor, row) else None,
+        result=_result(monitor, row) if row else None,
         details={name: str(value) for name in shown if row and (value := getattr(row, name)) not in (None, "")},
         logic="; ".join(f"{name}: {text}" for name, text in terms.items() if text) or None,
     )
+
+
+def _result(monitor: Monitor, row: VolumeRow) -> Literal["SUCCESS", "FAILURE", "ERROR", "INIT"]:
+    """A stale table is freshness's failure, and a count that nobody asked for is nobody's to mend."""
+    needs_no_one = not monitor.has_rule or row.reason in ("stale", "no_rows", *NOTHING_YET)
+    return "INIT" if row.state is VolumeState.UNMEASURED and needs_no_one else _RESULTS[row.state]
 
 
 class Ruling:
@@ -258,7 +259,8 @@ class Ruling:
             title=f"{name} {_headline(fault)}",
             urn=urn,
             facts=tuple((label, text) for label, text in facts.items() if text),
-            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run `custodian accept {quote(name)} --volume`.",
+            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run "
+            f"`custodian accept {estate.argument(urn)} --volume`.",
             affected=tuple(each for each in downstream if each in shown),
             owners=estate.owners(urn),
             incident_type="VOLUME",

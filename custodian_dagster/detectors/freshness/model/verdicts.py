@@ -41,6 +41,7 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"
     TIMED_OUT = "timed_out"
     OVER_BUDGET = "over_budget"
+    ROWS_HIDDEN = "rows_hidden"
     NO_WAREHOUSE = "no_warehouse"
     AMBIGUOUS = "ambiguous"
     WAREHOUSE_DOWN = "warehouse_down"
@@ -51,6 +52,8 @@ class Reason(StrEnum):
     NOT_IN_WAREHOUSE = "not_in_warehouse"
 
 
+NOTHING_YET = (Reason.EMPTY, Reason.ONLY_LATER_ROWS)
+"""Reasons that pass when rows arrive, with nothing for a person to do."""
 OUTAGES = (Reason.WAREHOUSE_DOWN, Reason.SHARD_FAILED)
 """Reasons that strike many tables at once, and make one finding for them all."""
 PASSING_TROUBLE = (*OUTAGES, Reason.CATALOGUE_DOWN, Reason.TIMED_OUT)
