@@ -24,6 +24,7 @@ from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import entity_link
 from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.headlines import findings_headline
+from custodian_dagster.status.recording import record_causes
 
 
 def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefinition:
@@ -63,6 +64,7 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
         with clear_failures():
             run = context.resources.custodian.run(context)
             judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
+            record_causes(estate, run)
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
         show_symptoms(context, wiring, Subject(run.settings, estate), judgements)
         called = program(run.settings)

@@ -1,7 +1,7 @@
 """All that one report is about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from custodian_dagster.render.commands import program
 from custodian_dagster.render.links import Link
 from custodian_dagster.reporting.trend import Week
 from custodian_dagster.settings import Settings
+from custodian_dagster.status.answers import Verdict
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Subject(section.Subject):
     scope: str = ""
     snoozes: Sequence[Snooze] = ()
     weeks: Sequence[Week] = ()
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    """By urn."""
 
     @cached_property
     def program(self) -> str:
