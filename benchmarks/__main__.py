@@ -8,6 +8,7 @@ from benchmarks.table import render
 NAMES = (
     "sweep_speed",
     "incremental",
+    "status_speed",
     "many_causes",
     "requests_made",
     "startup",

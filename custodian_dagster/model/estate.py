@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,10 @@ COLLAPSED = "The catalogue has collapsed"
 
 class NoSuchEntity(CustodianError):
     """A name that a person gave fits no entity, or several."""
+
+
+class AmbiguousName(NoSuchEntity):
+    """It fits several."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +122,11 @@ class Estate:
     def _titles(self) -> Counter[str | None]:
         return Counter(entity.title for entity in self.datasets)
 
+    @cached_property
+    def _names(self) -> Counter[str]:
+        """How many tables have each name."""
+        return Counter(name for name, _ in {(each.name, self.lineage.primary(each.urn)) for each in self.datasets})
+
     def live(self, *types: str) -> list[Entity]:
         return [entity for entity in self.rows if entity.type in types and not entity.removed]
 
@@ -131,6 +141,12 @@ class Estate:
             return short_name(urn)
         name, kind = self.name_and_kind(entity)
         return f"{name} ({kind})"
+
+    def argument(self, urn: str) -> str:
+        """For a command in backticks: the table's name if that is its own, else its urn, quoted for a shell."""
+        name = self.name(urn)
+        quoted = shlex.quote(name if self._names[name] == 1 and not name.startswith("-") else urn)
+        return quoted.replace("`", """'"$(printf '\\140')"'""")
 
     def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name
@@ -167,7 +183,7 @@ class Estate:
             return min(matches, key=lambda entity: entity.platform == "dbt")
         if tables:
             listed = "".join(f"\n  {urn}" for urn in sorted(tables)[:20])
-            raise NoSuchEntity(f"{name!r} is ambiguous: {len(tables)} match. Give one of these urns:{listed}")
+            raise AmbiguousName(f"{name!r} is ambiguous: {len(tables)} match. Give one of these urns:{listed}")
         last_parts = {entity.name.rpartition(".")[2].casefold() for entity in entities}
         near = get_close_matches(name.rpartition(".")[2].casefold(), last_parts, n=3)
         hint = f"Did you mean {some_of(near)}?" if near else "Give its urn, or its name as DataHub shows it."

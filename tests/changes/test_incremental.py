@@ -168,7 +168,7 @@ def test_a_tick_says_which_tables_changed_and_how_and_which_census_it_takes(site
     site.add(dashboard("sales", OLD))
     sensor.tick()
     assert (sensor.request.tags[CAUSE_TAG], sensor.request.tags[CENSUS_TAG]) == (
-        "dashboard sales (lineage)",
+        "dashboard sales (definition)",
         "incremental",
     )
     assert sensor.request.run_config["resources"]["custodian"]["config"]["also_changed"] == [urn(OLD)]

@@ -38,9 +38,10 @@ print(sorted({"litellm", "scipy", "datahub", "dbt"} & set(sys.modules)))
 
 def test_every_asset_is_described_and_partitioned_up_to_today(site):
     specs = defs().resolve_all_asset_specs()
-    assert len(specs) == 4 + len(all_detectors())
+    assert len(specs) == 5 + len(all_detectors())
     assert all(spec.description for spec in specs)
-    assert {spec.partitions_def.get_last_partition_key() for spec in specs} == {datetime.now(UTC).date().isoformat()}
+    daily = [spec for spec in specs if spec.key != dg.AssetKey("latest_census")]
+    assert {spec.partitions_def.get_last_partition_key() for spec in daily} == {datetime.now(UTC).date().isoformat()}
 
 
 def test_every_job_schedule_and_sensor_is_described(site):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from shlex import quote
 from typing import Literal
 
 import msgspec
@@ -39,6 +38,7 @@ _ADVICE = {
 _REMEDIES = {
     Reason.TIMED_OUT: "Give its rule under `volume:` a `partition_column`, or the warehouse a longer `timeout`.",
     Reason.OVER_BUDGET: "Give its rule under `volume:` a `partition_column`, or raise the warehouse's `max_bytes`.",
+    Reason.ROWS_HIDDEN: "Let Custodian's account see every row.",
     Reason.NO_WAREHOUSE: "Add its database under `warehouses:`.",
 }
 _CRITICAL_LOSS = 0.75
@@ -141,7 +141,8 @@ class Ruling:
             for urn, case in cases.items()
             if (fault := case.review.fault) and (urn not in self._episodes or self._episodes[urn].since > fault.day)
         }
-        self.roots = find_roots(self._episodes, estate.lineage)
+        wrong_days = {urn: case.review.wrong_days for urn, case in cases.items()}
+        self.roots = find_roots(self._episodes, wrong_days, estate.lineage)
         # Where the census has a gap, an echo stays one until its root is counted and found sound.
         for urn in () if estate.coverage.complete else self._episodes:
             root = known_roots.get(urn) or cases[urn].review.baseline.root
@@ -258,7 +259,8 @@ class Ruling:
             title=f"{name} {_headline(fault)}",
             urn=urn,
             facts=tuple((label, text) for label, text in facts.items() if text),
-            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run `custodian accept {quote(name)} --volume`.",
+            next_step=f"{_ADVICE[fault.anomaly]}. If it is intended, run "
+            f"`custodian accept {estate.argument(urn)} --volume`.",
             affected=tuple(each for each in downstream if each in shown),
             owners=estate.owners(urn),
             incident_type="VOLUME",

@@ -11,7 +11,7 @@ from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
 from custodian_dagster.render.blocks import Group, Place, Reading, Timeline, first_of, only
-from custodian_dagster.render.section import Section, Subject, figure, shares, sheet
+from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
 _MOST_CHARTS = 12
@@ -70,6 +70,7 @@ def sections(result: VolumeResult, subject: Subject) -> list[Section]:
         ],
         sheet(_FIELDS, result.rows),
         {state.lower(): counts[state] for state in VolumeState} | {"roots": len(roots)},
+        unjudged=tally((counts[VolumeState.UNMEASURED] + counts[VolumeState.LEARNING], "row count", "")),
     )
     return [section]
 
@@ -111,6 +112,8 @@ def failures(result: VolumeResult, estate: Estate) -> list[Failure]:
     awake = [each for each in findings if not each.snoozed_until]
     found = [Failure(each.urn, each.title) for each in awake if each.severity is not Severity.INFO]
     reported = {each.urn for each in findings if each.incident_type}
+    # A root with no anomaly open is stale or not due yet, or its incident has said that the hole remains.
+    reported |= {row.urn for row in result.rows if not row.since}
     for row in result.rows:
         if row.root and row.root not in reported:
             found.append(Failure(row.urn, f"{row.target} is anomalous, as an echo of {estate.name(row.root)}"))
