@@ -19,8 +19,8 @@ class Database:
 
     @classmethod
     def create(cls, path: Location, schema: str) -> "Database":
-        """In memory, until it is saved."""
-        connection = sqlite3.connect(":memory:")
+        """In a temporary file of SQLite's, until it is saved."""
+        connection = sqlite3.connect("")
         connection.executescript(f"PRAGMA user_version = {FORMAT}; CREATE TABLE header (data); {schema}")
         return cls(path, connection)
 

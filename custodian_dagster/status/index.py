@@ -4,6 +4,8 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from itertools import islice
+from operator import itemgetter
 
 import msgspec
 
@@ -17,6 +19,7 @@ from custodian_dagster.storage.files import Location, location
 
 OTHER_TYPES = ("dashboard", "chart", "mlModel", "mlModelGroup", "mlFeature", "dataJob")
 """What can be asked about by name, where no table has that name."""
+_ROWS_AT_ONCE = 5000
 _DBT_ID = "dbt_unique_id"
 _SCHEMA = """
     CREATE TABLE nodes (id INTEGER PRIMARY KEY, data);
@@ -86,8 +89,8 @@ class TableIndex:
         self._nodes: dict[int, Node] = {}
 
     @classmethod
-    def open(cls, settings: Settings) -> "TableIndex | None":
-        database = Database.open(index_path(settings))
+    def open(cls, settings: Settings, *, to_change: bool = False) -> "TableIndex | None":
+        database = Database.open(index_path(settings), to_change=to_change)
         return cls(database) if database else None
 
     @classmethod
@@ -97,24 +100,42 @@ class TableIndex:
         wanted = (each for each in estate.rows if each.type in ("dataset", *OTHER_TYPES) or each.urn in linked)
         tables = dict.fromkeys(lineage.primary(each.urn) for each in wanted if not each.removed)
         ids = {member: number for number, urn in enumerate(tables) for member in lineage.siblings(urn)}
-        nodes, keys = [], set()
-        for number, urn in enumerate(tables):
-            entities = estate.table(urn)
-            node = Node(
-                number,
-                entities[0].type,
-                tuple(map(_member, entities)),
-                tuple({ids[each]: None for each in lineage.producers(urn)}),
-                next((each.deprecation for each in entities if each.deprecation), None),
-                any(DEPRECATION_CANDIDATE in each.tags for each in entities),
-            )
-            nodes.append((number, msgspec.json.encode(node)))
-            keys.update((key, number) for member in node.members for key in _keys(member))
-        database = Database.create(index_path(settings), _SCHEMA)
-        database.insert("nodes", nodes)
-        database.insert("keys", sorted(keys))
+        database, keys = Database.create(index_path(settings), _SCHEMA), list[tuple[str, int]]()
+
+        def rows() -> Iterator[tuple[int, bytes]]:
+            for number, urn in enumerate(tables):
+                node = _node(estate, urn, number, map(ids.__getitem__, lineage.producers(urn)))
+                keys.extend([(key, number) for member in node.members for key in _keys(member)])
+                yield number, msgspec.json.encode(node)
+
+        # A part at a time, since all of the rows would take as much memory as the census.
+        made = rows()
+        while part := list(islice(made, _ROWS_AT_ONCE)):
+            database.insert("nodes", part)
+        keys.sort(key=itemgetter(0))
+        database.insert("keys", keys)
         database.set_header(Census(estate.observed_at if is_census else None, tuple(estate.coverage.gaps)))
         return cls(database)
+
+    def take_changes(self, estate: Estate) -> bool:
+        """Rewrites the nodes that a merged census has read again. False if tables came, went or were regrouped."""
+        merged, lineage, rows = estate.coverage.merged, estate.lineage, []
+        if merged is None or self.census.observed_at is None or self.census.observed_at < merged.whole_at:
+            return False
+        for urn in {*merged.read_at, *merged.affected}:
+            old = self.of_urn(urn)
+            if old is None and not (lineage.is_live(urn) and estate.entities[urn].type in ("dataset", *OTHER_TYPES)):
+                continue
+            producers = [self.of_urn(each) for each in lineage.producers(urn)]
+            if old is None or not lineage.is_live(urn) or not all(producers):
+                return False
+            node = _node(estate, lineage.primary(urn), old.id, (each.id for each in producers if each))
+            if node.members != old.members:
+                return False
+            rows.append((old.id, msgspec.json.encode(node)))
+        self.database.insert("nodes", rows)
+        self.database.set_header(Census(estate.observed_at, tuple(estate.coverage.gaps)))
+        return True
 
     def added_to(self, estate: Estate) -> Estate:
         """A partial census, with the tables and the lineage that it has lost. Their absence shows nothing."""
@@ -181,6 +202,14 @@ class TableIndex:
         query = "SELECT id FROM keys WHERE key = ?"
         numbers = {number for key in keys for (number,) in self.database.rows(query, _storable(key))}
         return [self.node(number) for number in sorted(numbers)]
+
+
+def _node(estate: Estate, urn: str, number: int, producers: Iterable[int]) -> Node:
+    entities, deprecation, is_staged = estate.table(urn), None, False
+    for each in entities:
+        deprecation, is_staged = deprecation or each.deprecation, is_staged or DEPRECATION_CANDIDATE in each.tags
+    members = tuple(map(_member, entities))
+    return Node(number, entities[0].type, members, tuple(dict.fromkeys(producers)), deprecation, is_staged)
 
 
 def _member(entity: Entity) -> Member:

@@ -23,9 +23,9 @@ from custodian_dagster.status.board import Board
 from custodian_dagster.status.index import TableIndex, index_path
 from custodian_dagster.status.standing import Fault, Stamp, Standing, Update, stamp_of
 from custodian_dagster.storage.files import StorageError, file_exists
+from custodian_dagster.storage.latest_census import load_latest
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.lock import history_lock
-from custodian_dagster.storage.results import load_result
 from custodian_dagster.storage.state import StateStore
 from custodian_dagster.writeback.incidents import ACTIVE, INFO
 
@@ -50,9 +50,7 @@ def record_causes(estate: Estate, run: Run) -> None:
 
 
 def stored_census(settings: Settings) -> Estate | None:
-    path = Results(settings.storage_url).latest(Results.CENSUS)
-    estate: Estate | None = load_result(path, Estate) if path else None
-    return estate
+    return load_latest(Results(settings.storage_url))
 
 
 def rebuilt_board(settings: Settings, estate: Estate | None, catalog: CatalogReader | None) -> Board:
@@ -119,12 +117,25 @@ def _index(board: Board, estate: Estate, settings: Settings) -> None:
     is_newer = indexed_at is None or estate.observed_at > indexed_at or is_ahead(indexed_at)
     if not is_newer and file_exists(index_path(settings)):
         return
+    if estate.coverage.merged and _took_changes(estate, settings):
+        board.header.indexed_at = estate.observed_at
+        return
     if not estate.coverage.complete and (earlier := TableIndex.open(settings)):
         with closing(earlier.database):
             estate = earlier.added_to(estate)
     with closing(TableIndex.of(settings, estate).database) as database:
         database.save()
     board.header.indexed_at = estate.observed_at
+
+
+def _took_changes(estate: Estate, settings: Settings) -> bool:
+    with suppress(StorageError):
+        if index := TableIndex.open(settings, to_change=True):
+            with closing(index.database):
+                if index.take_changes(estate):
+                    index.database.save()
+                    return True
+    return False
 
 
 def _follow_causes(board: Board, state: StateStore) -> None:

@@ -22,6 +22,7 @@ from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import day
 from custodian_dagster.retirement.rejection import reject
 from custodian_dagster.retirement.snoozing import snooze
+from custodian_dagster.status.index import TableIndex
 from custodian_dagster.storage.latest_census import load_latest
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.results import load_result, save_result
@@ -190,15 +191,18 @@ def test_watch_once_judges_a_change_without_a_scan_and_turns_no_check_green(remo
     days = {path: path.read_bytes() for path in results(site).root.glob("assets/*/2*.parquet")}
     assert "Nothing changed" in site.cli("watch", "--once").stdout
 
-    site.add(dashboard("audit", OLD), schema("shop.source", id="int"))
+    site.add(dashboard("audit", OLD), schema("shop.source", id="int", total="int", added="int"))
     site.gms.requests.clear()
     printed = site.cli("watch", "--once")
     assert printed.status == 0 and "shop.source (schema)" in printed.stdout, printed
     assert not site.gms.requests["scroll"] and site.gms.requests.total() <= 30, site.gms.requests
     assert site.tags(urn(OLD)) == []
+
+    site.add(schema("shop.source", id="int", added="int"))
+    assert site.cli("watch", "--once").status == 0
     assert [info["status"]["state"] for info in site.incidents().values()] == ["ACTIVE"]
 
-    site.add(schema("shop.source", id="int", total="int"))
+    site.add(schema("shop.source", id="int", total="int", added="int"))
     assert site.cli("watch", "--once").status == 0
     assert [info["status"]["state"] for info in site.incidents().values()] == ["RESOLVED"]
     assert {path: path.read_bytes() for path in days} == days
@@ -255,3 +259,14 @@ def test_a_command_about_one_table_sees_what_changed_since_the_census_without_a_
         assert look_up(run, ["added"]).resolve("added").name == "shop.added"
         with pytest.raises(NoSuchEntity):
             look_up(run, ["old_copy"]).resolve("old_copy")
+
+
+def test_the_index_of_status_takes_new_lineage_in_place_and_is_made_anew_for_a_new_table(site):
+    site.add(used_pair(), table("shop.other"))
+    index = TableIndex.of(site.settings, take_whole(site))
+    site.add(table("shop.mart", reads=["shop.other"]))
+    assert index.take_changes(merge(site, urn("shop.mart")))
+    index = TableIndex(index.database)
+    assert [node.name for node, _ in index.upstream(index.of_urn(urn("shop.mart")))] == ["shop.mart", "shop.other"]
+    site.add(table("shop.new"))
+    assert not index.take_changes(merge(site, urn("shop.new")))
