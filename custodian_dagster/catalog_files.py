@@ -78,7 +78,10 @@ class _Reader:
             if self._on_file:
                 self._on_file(file)
             self.position = str(file)
-            yield from [self._project(file)] if is_manifest(file) else self._export(file)
+            if is_manifest(file):
+                yield self._project(file)
+            else:
+                yield from self._export(file)
 
     def _project(self, manifest: Path) -> Deferred:
         target = read_dbt_target(manifest)

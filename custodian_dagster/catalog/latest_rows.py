@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from custodian_dagster.catalog.facts import query_used_at, run_event_facts
 from custodian_dagster.catalog.protocol import CatalogReader, Json
@@ -39,7 +40,7 @@ def _dated_runs(catalog: CatalogReader, runs: list[Entity]) -> dict[str, Entity]
     for run in runs:
         tables = frozenset(urn for urn in (*run.upstreams, *run.downstreams) if ":dataProcessInstance:" not in urn)
         alike[(run.parent, tables) if run.created_at else run.urn].append(run)
-    waiting = [sorted(group, key=lambda run: run.created_at or 0, reverse=True) for group in alike.values()]
+    waiting = [sorted(group, key=attrgetter("created_at"), reverse=True) for group in alike.values()]
     dated: dict[str, Entity] = {}
     size = _FIRST_ROUND
     while waiting and size < _MOST_RUNS:

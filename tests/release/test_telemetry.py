@@ -25,6 +25,7 @@ with EmbeddedCatalog(pathlib.Path("catalog.db")) as catalog:
     assert load_paths(catalog, [load_settings().home / "dbt" / "parse"]).entities["dataset"]
 from datahub.telemetry.telemetry import telemetry_instance
 assert not telemetry_instance.enabled and not _litellm().telemetry
+assert os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] == "True"
 """
 
 

@@ -27,7 +27,8 @@ def read_dbt_files(settings: Settings, *, needs_nodes: bool) -> DbtReports:
     paths = [*filter(Path.is_file, usual), *(file for path in settings.pipelines.run_results for file in _files(path))]
     if not (paths or needs_nodes):
         return DbtReports([], [])
-    reports, problems, notices = [], [], []
+    reports, problems = [], []
+    notices: list[str] = []
     try:
         manifest = read_artifact(manifest_path) if manifest_path and manifest_path.is_file() else {}
         nodes = frozenset(dbt_nodes(manifest))
