@@ -13,12 +13,14 @@ define add
 	@$(BIN)/python -m compileall -q -j 0 custodian_dagster
 endef
 
-.PHONY: help install demo ui test test-services test-engines test-live soak lint bench pins schema
+.PHONY: help runnable install demo ui test test-services test-engines test-live soak lint bench pins schema
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 16
 
-install: $(INSTALLED) ## Create .venv, with the test tools
+runnable: $(RUNNABLE) ## Create .venv, with the product alone
+
+install: $(INSTALLED) ## Add the test tools
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
@@ -34,10 +36,10 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(call add,.[dev])
 	@touch $(RUNNABLE) $@
 
-demo: $(RUNNABLE) ## Build the demo shop and run everything on it
+demo: runnable ## Build the demo shop and run everything on it
 	$(BIN)/custodian demo
 
-ui: $(RUNNABLE) ## Open Dagster on the demo
+ui: runnable ## Open Dagster on the demo
 	@test -f "$${CUSTODIAN_HOME:-.custodian}/demo/custodian.yaml" || $(BIN)/custodian demo
 	$(BIN)/custodian --demo ui
 

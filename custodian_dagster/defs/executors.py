@@ -1,5 +1,6 @@
 """The executor that `deployment.executor` names."""
 
+import sys
 from importlib.util import find_spec
 
 import dagster as dg
@@ -7,10 +8,15 @@ import dagster as dg
 from custodian_dagster.model.errors import SettingsError
 from custodian_dagster.settings.deployment import DeploymentSettings
 
+# Imports cost more than most steps do, so they are done once where forking is safe.
+_FORKED = {"forkserver": {"preload_modules": ["custodian_dagster.definitions"]}}
+_START_METHOD = _FORKED if sys.platform == "linux" else {"spawn": {}}
+
 
 def chosen_executor(deployment: DeploymentSettings) -> dg.ExecutorDefinition:
     if deployment.executor == "multiprocess":
-        return dg.multiprocess_executor.configured({"max_concurrent": deployment.processes}, name="multiprocess")
+        config = {"max_concurrent": deployment.processes, "start_method": _START_METHOD}
+        return dg.multiprocess_executor.configured(config, name="multiprocess")
     if deployment.executor == "celery":
         return _celery_executor(deployment)
     return dg.in_process_executor

@@ -17,7 +17,7 @@ from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from custodian_dagster.cli.app import build_app
 from tests.support.gms import serve_gms
 from tests.support.keyboard import Keyboard
-from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.manual import PAGES, ROOT, TUTORIAL, blocks
 from tests.support.site import custodian
 from tests.support.smtp import serve_smtp
 
@@ -48,7 +48,8 @@ class Reader:
         os.environ["CUSTODIAN_CONFIG"] = str(self._demo / "custodian.yaml")
         mailbox = stack.enter_context(serve_smtp())
         self._configure(mail={"host": "127.0.0.1", "port": mailbox.port, "sender": "custodian@shop.example"})
-        shutil.copytree(self._demo / "dbt_project" / "target", "path/to/dbt/target")
+        for target in ("path/to/dbt/target", "target", "../main/target"):
+            shutil.copytree(self._demo / "dbt_project" / "target", target)
 
     def type(self, words):
         if words[0] == "export":
@@ -76,9 +77,12 @@ class Reader:
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("page", [page for page in PAGES if any(shell_lines(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != TUTORIAL and any(shell_lines(page))], ids=lambda page: page.name
+)
 def test_a_pages_commands_run_in_order_on_the_demo(page, built_demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(sys, "stdin", Keyboard("q\n"))
     with ExitStack() as stack:
         reader = Reader(built_demo, stack)

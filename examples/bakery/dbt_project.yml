@@ -1,0 +1,6 @@
+name: bakery
+version: "1.0"
+profile: bakery
+
+flags:
+  send_anonymous_usage_stats: false
