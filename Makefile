@@ -13,12 +13,14 @@ define add
 	@$(BIN)/python -m compileall -q -j 0 custodian_dagster
 endef
 
-.PHONY: help install demo ui test test-services test-live soak lint bench pins schema
+.PHONY: help runnable install demo ui test test-services test-engines test-live soak lint bench pins schema
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 16
 
-install: $(INSTALLED) ## Create .venv, with the test tools
+runnable: $(RUNNABLE) ## Create .venv, with the product alone
+
+install: $(INSTALLED) ## Add the test tools
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
@@ -34,18 +36,31 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(call add,.[dev])
 	@touch $(RUNNABLE) $@
 
-demo: $(RUNNABLE) ## Build the demo shop and run everything on it
+demo: runnable ## Build the demo shop and run everything on it
 	$(BIN)/custodian demo
 
-ui: $(RUNNABLE) ## Open Dagster on the demo
+ui: runnable ## Open Dagster on the demo
 	@test -f "$${CUSTODIAN_HOME:-.custodian}/demo/custodian.yaml" || $(BIN)/custodian demo
 	$(BIN)/custodian --demo ui
 
 test: install ## The tests that start no daemon, browser or worker
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not services"
 
-test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, MariaDB, the wheel
+test-services: install ## The slower tests: the Dagster daemon, Chromium, Celery, MariaDB, ZetaSQL, the wheel
 	$(BIN)/pytest -m services
+
+test-engines: install .engines/servers .engines/fakesnow ## The warehouse contract on MySQL, Trino, Spark and a Snowflake emulator
+	$(call add,.[test-engines])
+	CUSTODIAN_TEST_ENGINES="$(CURDIR)/.engines" PATH="$(CURDIR)/.engines/servers/bin:$$PATH" \
+		$(BIN)/pytest tests/contract -m "engines or services"
+
+.engines/servers:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Trino, Java and MySQL."; exit 2; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge trino-server=434 mysql-server
+
+# Apart, since it needs another sqlglot and an older driver.
+.engines/fakesnow:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5' || { rm -rf $@; exit 1; }
 
 test-live: install ## The catalogue contract against DATAHUB_GMS_URL
 	@test -n "$$DATAHUB_GMS_URL" || { echo "Export DATAHUB_GMS_URL first. This test writes, so it does not read .env."; exit 2; }

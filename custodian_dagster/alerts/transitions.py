@@ -15,13 +15,14 @@ from custodian_dagster.model.text import moment, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
+from custodian_dagster.status.answers import Status
 from custodian_dagster.writeback.incidents import RESOLVED
 
 _CENSUS_CHECK, _READBACK_CHECK = "census_complete", "readback_verified"
 _COLLAPSE_WORDS = (
     COLLAPSED,
-    "Look at the last ingestion. Until the catalogue is back or its loss is accepted, nothing is staged or approved, "
-    "and nothing closes because it is absent.",
+    "Mend the ingestion, or run `custodian accept --census` if that is intended. Until then, nothing is staged or "
+    "approved, and nothing closes because it is absent.",
 )
 _CHECK_WORDS = {
     _CENSUS_CHECK: (
@@ -47,7 +48,20 @@ def note_run(ledger: Ledger, run: RunOutcome, slack: SlackSettings) -> None:
     for check in sorted(run.checks, key=lambda check: check.name != _CENSUS_CHECK):
         if check.detector is None or check.detector in by_detector:
             transitions.follow_check(check, by_detector.get(check.detector or ""))
-    ledger.queue(transitions.alerts)
+    ledger.queue(_with_statuses(transitions.alerts, run))
+
+
+def _with_statuses(alerts: list[Alert], run: RunOutcome) -> list[Alert]:
+    """The end of one problem is no all-clear for its table, so an end also says why not."""
+    verdicts = run.verdicts(alert.urn for alert in alerts if alert.urn)
+
+    def told(alert: Alert) -> Alert:
+        if (verdict := verdicts.get(alert.urn or "")) is None:
+            return alert
+        why = f". {verdict.reason}" if alert.resolved and verdict.status is not Status.OK else ""
+        return replace(alert, facts=(("Table status", f"{verdict.status}{why}"), *alert.facts))
+
+    return list(map(told, alerts))
 
 
 def note_overdue(ledger: Ledger, missed: datetime | None, last_success: datetime | None, now: datetime) -> None:
@@ -239,9 +253,11 @@ class _Transitions:
             if check.severity.rank < self._least.rank or (judgement and self._is_explained(judgement)):
                 return
             title, step = _CHECK_WORDS.get(check.name, (f"The check {check.name} failed", ""))
-            if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in check.failures):
+            failures = list(check.failures)
+            if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in failures):
                 title, step = _COLLAPSE_WORDS
-            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(list(check.failures))))
+                failures = [line for line in failures if not line.startswith(COLLAPSED)]
+            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(failures)))
             cause = Cause(title, run.started_at, needs=detectors if is_readback else ())
             self._raise(key, cause, check.severity, facts, step)
 

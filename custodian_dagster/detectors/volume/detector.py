@@ -14,6 +14,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import Reason
 from custodian_dagster.detectors.volume import view
 from custodian_dagster.detectors.volume.acceptance import accept_volume
 from custodian_dagster.detectors.volume.findings import NAME, Ruling, baseline_record
+from custodian_dagster.detectors.volume.looks import looks
 from custodian_dagster.detectors.volume.measure.memory import VolumeMemory
 from custodian_dagster.detectors.volume.measure.monitors import Monitors, read_monitors, with_known_keys
 from custodian_dagster.detectors.volume.model.counts import Counts, Uncounted
@@ -148,6 +149,7 @@ DETECTOR: Detector[VolumeResult] = Detector(
     name=NAME,
     title="Volume",
     asset="volume_measurements",
+    echo="has an unusual number of rows",
     description="One row for each counted table: the rows of its last complete day beside those expected.",
     result=VolumeResult,
     detect=detect_volume,
@@ -161,5 +163,6 @@ DETECTOR: Detector[VolumeResult] = Detector(
     owns=Owned(assertions=True),
     wakes_on=Wakes(on_failure=True),
     accept=accept_volume,
+    looks=looks,
     clues=lambda result: Clues(result.judgement.findings),
 )
