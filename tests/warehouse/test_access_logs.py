@@ -141,3 +141,12 @@ def test_a_short_log_adds_up_over_runs_until_a_part_of_it_is_missed():
     assert logged.use("view", False).quiet is None
     logged = extend_log(logged, piece(0), ["read", "old"])
     assert logged.use("read", True)[:3] == ((ago(33), ago(33)), None, (ago(6), ago(0)))
+
+
+def test_a_wildcard_reads_each_of_its_shards_in_a_log_and_in_a_view():
+    tables = [Table("p", "s", name) for name in ("events_20260308", "events_20260309", "eventless")]
+    log = AccessLog(ago(9), ago(10), NOW, {"s.events_*": Access(ago(2), None)})
+    shards = ["s.events_20260308", "s.events_20260309"]
+    assert extend_log(None, log, list(map(str, tables))).tables == dict.fromkeys(shards, (ago(2), None))
+    engine = statistics("bigquery", lambda sql: [("s", "v", "CREATE VIEW `p.s.v` AS SELECT * FROM `p.s.events_*`")])
+    assert [each.table for each in engine.views(tables)] == shards

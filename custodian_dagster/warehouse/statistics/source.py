@@ -59,6 +59,8 @@ class Statistics:
         for schema, view, sql in definitions:
             for qualifier, name in tables_read(sql or "", self._warehouse.dialect):
                 namesakes = by_name.get(name, [])
+                if name.endswith("*"):
+                    namesakes = [each for each in tables if each.name.casefold().startswith(name[:-1])]
                 meant = [each for each in namesakes if each.schema.casefold() == (qualifier or schema.casefold())]
                 # A bare name may be found along a search path, and a qualifier may be the database.
                 others = [each for each in namesakes if qualifier in ("", each.catalog.casefold())]

@@ -124,8 +124,11 @@ class Logged:
 def extend_log(before: Logged | None, log: AccessLog, existing: Collection[str]) -> Logged:
     start = before.whole.start if before and log.kept_from <= before.whole.end else log.first_entry
     earlier, tables = before.tables if before else {}, {}
+    # BigQuery logs a read of date shards under its wildcard, such as `events_*`.
+    wildcards = {name[:-1]: access for name, access in log.tables.items() if name.endswith("*")}
     for name in existing:
-        if seen := [each for each in (earlier.get(name), log.tables.get(name)) if each]:
+        among = (access for prefix, access in wildcards.items() if name.startswith(prefix))
+        if seen := [each for each in (earlier.get(name), log.tables.get(name), *among) if each]:
             tables[name] = Access(*(latest(*times) for times in zip(*seen, strict=True)))
     return Logged(Span(start, log.whole_until), tables)
 

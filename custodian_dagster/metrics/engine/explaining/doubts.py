@@ -167,6 +167,10 @@ def standing(findings: list[Finding], blocking: list[Blocker]) -> list[Finding]:
             if not is_plain_filter and not (each.kind is Kind.FUNCTION and blocker.term):
                 doubted.add(id(each))
         doubted.update(map(id, rivals))
+        # Literal rows are folded into the value, so a test on them that is not known may choose any of their values.
+        if blocker.term and not blocker.columns:
+            literal = (each for each in findings if not each.columns(0) and not each.columns(1))
+            doubted.update(id(each) for each in literal if each.kind is Kind.ARGUMENT)
     return [each for each in findings if id(each) not in doubted or each.kind is Kind.SOURCE]
 
 
