@@ -10,6 +10,7 @@ from typing import NamedTuple
 class Tie(StrEnum):
     FOREIGN_KEY = "foreign_key"
     VIEW = "warehouse_view"
+    ROUTINE = "warehouse_routine"
     PUBLICATION = "published"
 
 

@@ -117,6 +117,7 @@ class _Uses:
         self.literals: dict[BaseColumn, list[str]] = defaultdict(list)
         self.spans: dict[BaseColumn, set[float]] = defaultdict(set)
         self.partners: dict[BaseColumn, set[BaseColumn]] = {}
+        self._on_a_series: set[BaseColumn] = set()
         for node in query.walk():
             if isinstance(node, exp.Column):
                 self._note_column(node)
@@ -124,6 +125,11 @@ class _Uses:
                 self._note_test(node, list(node.iter_expressions()))
             elif isinstance(node, exp.Case) and node.this:
                 self._note_test(node, [node.this, *(branch.this for branch in node.args["ifs"])])
+        # The earliest date that no column is compared with is where a date spine starts. Rows must fall on it.
+        dates = {each.name for each in query.find_all(exp.Literal) if _time(each.name)}
+        start = sorted(dates.difference(*self.literals.values()))[:1]
+        for base in self._on_a_series:
+            self.literals[base] += start
         for side in SIDES:
             self.measured.update(*map(tracer.bases, tracer.outputs(side, "value")))
 
@@ -144,6 +150,8 @@ class _Uses:
             ]
         if any(operand.find(exp.Lower, exp.Upper) for operand in operands) or isinstance(test, exp.ILike):
             texts += [text.swapcase() for text in texts[:1]]
+        if len(sides) < sum(bool(operand.find(exp.Column)) for operand in operands):
+            self._on_a_series.update(*sides)
         relative = any(operand.find(*CLOCKS) for operand in operands)
         for base in frozenset().union(*sides):
             self.literals[base] += texts

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from custodian_dagster.model.warehouse_statistics import Count, Counters, Dependency, Tie
 from custodian_dagster.warehouse.errors import QueryFailed
-from custodian_dagster.warehouse.statistics.source import Statistics, dependencies, sizes_by_name
+from custodian_dagster.warehouse.statistics.source import Statistics, dependencies, named_in, sizes_by_name, tables_in_code
 from custodian_dagster.warehouse.tables import Table
 
 _BOTH_NAMES = (
@@ -21,6 +21,15 @@ _VIEWS = (
     "JOIN pg_catalog.pg_depend d ON d.objid = r.oid AND d.classid = 'pg_catalog.pg_rewrite'::regclass "
     f"AND d.refclassid = 'pg_catalog.pg_class'::regclass {_BOTH_NAMES.format('r.ev_class', 'd.refobjid')} "
     "WHERE a.oid <> b.oid AND an.nspname !~ '^pg_' AND an.nspname <> 'information_schema'"
+)
+# A BEGIN ATOMIC body is kept as its dependencies, and any other as text. An extension's own routines are left out.
+_ROUTINES = (
+    "SELECT n.nspname, p.proname || '()', concat_ws(', ', p.prosrc, (SELECT string_agg("
+    "(pg_identify_object(d.refclassid, d.refobjid, 0)).identity, ', ') FROM pg_catalog.pg_depend d "
+    "WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.refclassid = 'pg_catalog.pg_class'::regclass)) "
+    "FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace "
+    "WHERE n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' AND NOT EXISTS "
+    "(SELECT FROM pg_catalog.pg_depend d WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e')"
 )
 _PUBLICATIONS = (
     "SELECT p.pubname, n.nspname, c.relname FROM pg_catalog.pg_publication p "
@@ -62,6 +71,9 @@ class PostgresStatistics(Statistics):
 
     def views(self, tables: Sequence[Table]) -> list[Dependency]:
         return dependencies(Tie.VIEW, self._ask(_VIEWS))
+
+    def routines(self, tables: Sequence[Table]) -> list[Dependency]:
+        return named_in(Tie.ROUTINE, self._ask(_ROUTINES), tables, tables_in_code)
 
     def publications(self) -> list[Dependency]:
         return [Dependency(Tie.PUBLICATION, row[0], f"{row[1]}.{row[2]}") for row in self._ask(_PUBLICATIONS)]

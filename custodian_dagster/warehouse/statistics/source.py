@@ -1,7 +1,7 @@
 """What can be asked of an engine. Each question may raise `QueryFailed`, which costs only its own answer."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import sqlglot
@@ -10,6 +10,11 @@ from sqlglot import exp
 from custodian_dagster.model.warehouse_statistics import AccessLog, Counters, Dependency, Tie
 from custodian_dagster.warehouse.connection import Row, Warehouse
 from custodian_dagster.warehouse.tables import Table
+
+_NAME = r'(?:"[^"]+"|[\w$]+)'
+_TABLE_IN_CODE = re.compile(
+    rf"(?:\b(?:from|join|into|update|table|using|truncate|only|view|exists)\b|,)[\s(]*(?=((?:{_NAME}\.)*{_NAME}))"
+)
 
 
 class Statistics:
@@ -34,6 +39,9 @@ class Statistics:
     def views(self, tables: Sequence[Table]) -> list[Dependency]:
         return []
 
+    def routines(self, tables: Sequence[Table]) -> list[Dependency]:
+        return []
+
     def publications(self) -> list[Dependency]:
         return []
 
@@ -52,20 +60,27 @@ class Statistics:
 
     def _parsed_views(self, definitions: Iterable[Row], tables: Sequence[Table]) -> list[Dependency]:
         """From rows of schema, name and SQL, for an engine that keeps no list of what its views read."""
-        by_name: dict[str, list[Table]] = {}
-        for table in tables:
-            by_name.setdefault(table.name.casefold(), []).append(table)
-        found = []
-        for schema, view, sql in definitions:
-            for qualifier, name in tables_read(sql or "", self._warehouse.dialect):
-                namesakes = by_name.get(name, [])
-                if name.endswith("*"):
-                    namesakes = [each for each in tables if each.name.casefold().startswith(name[:-1])]
-                meant = [each for each in namesakes if each.schema.casefold() == (qualifier or schema.casefold())]
-                # A bare name may be found along a search path, and a qualifier may be the database.
-                others = [each for each in namesakes if qualifier in ("", each.catalog.casefold())]
-                found += [Dependency(Tie.VIEW, f"{schema}.{view}", str(each)) for each in meant or others]
-        return list(dict.fromkeys(found))
+        return named_in(Tie.VIEW, definitions, tables, lambda sql: tables_read(sql, self._warehouse.dialect))
+
+
+def named_in(
+    tie: Tie, definitions: Iterable[Row], tables: Sequence[Table], read: Callable[[str], Iterable[tuple[str, str]]]
+) -> list[Dependency]:
+    """From rows of schema, name and text, in which `read` finds the tables' names."""
+    by_name: dict[str, list[Table]] = {}
+    for table in tables:
+        by_name.setdefault(table.name.casefold(), []).append(table)
+    found = []
+    for schema, dependant, text in definitions:
+        for qualifier, name in read(text or ""):
+            namesakes = by_name.get(name, [])
+            if name.endswith("*"):
+                namesakes = [each for each in tables if each.name.casefold().startswith(name[:-1])]
+            meant = [each for each in namesakes if each.schema.casefold() == (qualifier or schema.casefold())]
+            # A bare name may be found along a search path, and a qualifier may be the database.
+            others = [each for each in namesakes if qualifier in ("", each.catalog.casefold())]
+            found += [Dependency(tie, f"{schema}.{dependant}", str(each)) for each in meant or others]
+    return list(dict.fromkeys(found))
 
 
 def dependencies(tie: Tie, rows: Iterable[Row]) -> list[Dependency]:
@@ -90,3 +105,10 @@ def tables_read(sql: str, dialect: str) -> Iterator[tuple[str, str]]:
     # A common table expression may well read the table whose name it takes, so its name is not left out.
     for table in query.find_all(exp.Table):
         yield table.db.casefold(), table.name.casefold()
+
+
+def tables_in_code(body: str) -> Iterator[tuple[str, str]]:
+    """The same for a routine in any language: each name that stands where a table could, in its strings too."""
+    for name in _TABLE_IN_CODE.findall(body.casefold()):
+        *_, schema, table = ("", *(part.strip('"') for part in re.findall(_NAME, name)))
+        yield schema, table

@@ -85,6 +85,27 @@ def test_a_published_table_is_spared(site):
     assert shop.sweep()["outbox"].evidence == ("It is replicated through the publication feed.",)
 
 
+def test_what_a_routine_names_is_spared_and_what_a_key_needs_is_not_freed(site):
+    names = ("audit", '"Rates"', "zones", "old", "total")
+    shop = Database(
+        site,
+        *(f"CREATE TABLE {name} (x int PRIMARY KEY)" for name in names),
+        "CREATE SCHEMA other; CREATE TABLE other.audit (x int)",
+        "CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS "
+        "'DECLARE total int; BEGIN INSERT INTO audit SELECT 1 FROM ONLY public.\"Rates\"; RETURN OLD; END'",
+        "CREATE FUNCTION other.top() RETURNS int LANGUAGE sql BEGIN ATOMIC SELECT max(x) FROM zones; END",
+        "CREATE TABLE stores (x int PRIMARY KEY); CREATE TABLE staff (x int REFERENCES stores)",
+    )
+    shop.ingest()
+    site.add(table(shop.urn("by_store"), reads=[shop.urn("stores"), shop.urn("total")]))
+    shop.sweep()
+    rows = {row.name.removeprefix(f"{shop.name}."): row for row in shop.scores.tables}
+    named = {name for name, row in rows.items() if "warehouse_routine" in row.reasons}
+    assert named == {"public.audit", "public.Rates", "public.zones"}
+    assert rows["public.zones"].evidence == ("In the warehouse it is named by the function or procedure other.top().",)
+    assert rows["public.by_store"].frees == (shop.urn("total"),)
+
+
 def test_an_unread_parent_is_one_candidate_with_the_size_of_all_its_partitions(site):
     shop = Database(site, READINGS)
     shop.ingest()

@@ -3,7 +3,7 @@
 import pytest
 
 from custodian_dagster.detectors.registry import all_detectors
-from tests.support.aspects import table, urn, used_pair
+from tests.support.aspects import dashboard, table, urn
 from tests.support.mysql import mysql_server
 from tests.support.retirement import now, sweep
 from tests.support.stored_tables import Database
@@ -13,7 +13,7 @@ INDEX = "CREATE INDEX by_time ON orders (ordered_at)"
 RULES = {
     "freshness": [{"match": "orders", "column": "ordered_at", "every": "2d"}],
     "volume": [{"match": "orders", "time_column": "ordered_at", "key": "id", "by": "store_id"}],
-    "drift": [{"match": "orders", "time_column": "ordered_at"}],
+    "drift": [{"match": "orders", "time_column": "ordered_at", "columns": ["amount"]}],
 }
 
 
@@ -38,7 +38,7 @@ def on_mysql(site):
 @pytest.mark.parametrize("engine", [on_postgres, pytest.param(on_mysql, marks=pytest.mark.services)])
 def test_init_and_every_detector_leave_a_table_unread(site, engine):
     warehouse, orders, execute = engine(site)
-    site.add(used_pair(), table(orders))
+    site.add(table(orders), dashboard("sales", orders))
     site.configure(warehouses=[warehouse])
 
     def judged(days):
@@ -60,4 +60,4 @@ def test_init_and_every_detector_leave_a_table_unread(site, engine):
     assert (row.last_read, (row.unread.end - row.unread.start).days) == (None, 10)
 
     execute("SELECT * FROM orders WHERE id = 1")
-    assert "recently_read" in judged(11).reasons
+    assert judged(11).last_read

@@ -64,6 +64,7 @@ class _Surveyor:
         survey.dependencies = [
             *(self._answer("its foreign keys", statistics.foreign_keys) or ()),
             *(self._answer("what its views read", lambda: statistics.views(survey.tables)) or ()),
+            *(self._answer("what its routines name", lambda: statistics.routines(survey.tables)) or ()),
             *(self._answer("which tables it publishes", statistics.publications) or ()),
         ]
         if survey.warehouse.usage:

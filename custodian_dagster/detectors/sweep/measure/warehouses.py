@@ -116,7 +116,7 @@ class _Reader:
                 continue
             stored = self._stored(str(table))
             notes = {
-                "A foreign key, a view or a publication needs it.": str(table) in needed,
+                "A foreign key, a view, a routine or a publication needs it.": str(table) in needed,
                 "No dbt model builds it.": project.is_stray(warehouse.platform, full_name),
                 "Its name calls it obsolete.": name_is_obsolete(table.name, names),
             }

@@ -87,7 +87,9 @@ class _Judge:
         self.weights: dict[str, float] = policy.weights.model_dump()
         self.complete = estate.coverage.complete
         self.assets = history.assets.by_table if history.assets else {}
-        self.needed = {*self.assets, *history.dbt.needs}
+        # A view that reads a table may be the very one that goes.
+        tied = (table for table, needs in history.needs.items() if any(code != Tie.VIEW for code, _ in needs))
+        self.needed = {*self.assets, *history.dbt.needs, *tied}
 
     def rows(self, tables: list[str], consumed: bool) -> Iterator[Deadness]:
         assets = sorted({asset for table in tables for asset in self.assets.get(table, ())})

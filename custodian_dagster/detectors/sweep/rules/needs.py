@@ -1,4 +1,4 @@
-"""Dependencies that lineage omits: foreign keys, the warehouse's views, and the team's Dagster assets."""
+"""Dependencies that lineage omits: foreign keys, the warehouse's views and routines, and the team's Dagster assets."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ from custodian_dagster.model.warehouse_statistics import Dependency, Tie
 _SENTENCES = {
     Tie.FOREIGN_KEY: "A foreign key of {} points to it.",
     Tie.VIEW: "In the warehouse it is read by the view {}.",
+    Tie.ROUTINE: "In the warehouse it is named by the function or procedure {}.",
     Tie.PUBLICATION: "It is replicated through the publication {}.",
 }
 
