@@ -5,7 +5,13 @@ from datetime import datetime
 
 from custodian_dagster.model.warehouse_statistics import Count, Counters, Dependency, Tie
 from custodian_dagster.warehouse.errors import QueryFailed
-from custodian_dagster.warehouse.statistics.source import Statistics, dependencies, named_in, sizes_by_name, tables_in_code
+from custodian_dagster.warehouse.statistics.source import (
+    Statistics,
+    dependencies,
+    named_in,
+    sizes_by_name,
+    tables_in_code,
+)
 from custodian_dagster.warehouse.tables import Table
 
 _BOTH_NAMES = (
