@@ -43,7 +43,14 @@ class MetricChanges:
         self.pairs: dict[MetricChange, tuple[ColumnRef, ColumnRef]] = {}
         """The two columns that each divergent row compares."""
         self._declarations = standing_declarations(head, rules)[0]
-        self._old_canonicals = self._canonicals(self._base, revision.before, standing_declarations(base, rules)[0])
+        earlier = standing_declarations(base, rules)[0]
+        old_times = {each.rule.name: each.time for each in earlier}
+        self._moved_times = {
+            each.rule.name: (time, each.time)
+            for each in self._declarations
+            if (time := old_times.get(each.rule.name)) and each.time and revision.is_recomputed(time, each.time)
+        }
+        self._old_canonicals = self._canonicals(self._base, revision.before, earlier)
         self._new_canonicals = self._canonicals(self._head, revision.after, self._declarations)
 
     def _canonicals(self, library: Library, side: Version, declared: list[Declaration]) -> dict[str, ColumnRef]:
@@ -72,7 +79,11 @@ class MetricChanges:
             if each.rule.name not in old and each.rule.name not in new
         ]
         declared = {name: (old.get(name), new.get(name)) for name in (*new, *old)}
-        rows = [self._row(name, sides, declared=True) for name, sides in declared.items() if self._is_touched(sides)]
+        rows = [
+            self._row(name, sides, declared=True, times=self._moved_times.get(name))
+            for name, sides in declared.items()
+            if self._is_touched(sides) or name in self._moved_times
+        ]
         others = [
             sides
             for sides in self._measures()
@@ -143,17 +154,20 @@ class MetricChanges:
         ours, theirs = (side.project.column(new.model, new.column) for side in (revision.before, revision.after))
         return ours.expression != theirs.expression
 
-    def _row(self, metric: str, sides: Sides, *, declared: bool) -> MetricChange:
+    def _row(
+        self, metric: str, sides: Sides, *, declared: bool, times: tuple[ColumnRef, ColumnRef] | None = None
+    ) -> MetricChange:
         old, new = sides
         ref = new or old
         assert ref
         asset = (self._head if new else self._base).assets[ref.model].label
         if old is None or new is None:
             return MetricChange(metric, asset, ref.column, Change.ADDED if new else Change.REMOVED, declared)
-        comparison = self.verdicts.compare(old, new)
+        comparison = self.verdicts.compare_over_time(old, new, times) if times else self.verdicts.compare(old, new)
+        edited = self._revision.edits_beneath(old, new)
         row = replace(
             _judged(MetricChange(metric, asset, ref.column, _CHANGES[comparison.verdict], declared), comparison),
-            edited=self._revision.edits_beneath(old, new),
+            edited=edited or (self._revision.edits_beneath(*times) if times else ()),
             was=str(old) if old != new else None,
         )
         self.pairs[row] = old, new

@@ -132,6 +132,50 @@ def test_figures_that_move_between_groups_have_changed(sides):
     assert set(changes(sides({"fct": finer["fct"] + ", 2"})).values()) == {("unchanged",)}
 
 
+BY_REGION = (
+    'select region, sum(amount) as m from "wh"."raw"."orders" as o '
+    'left join "wh"."raw"."customers" as c on c.customer_id = o.customer_id group by 1'
+)
+FIRST_ORDERS = (
+    "select channel, count(*) as m from (select channel, row_number() over (partition by customer_id "
+    'order by ordered_at asc) as n from "wh"."raw"."orders") as o where n = 1 group by 1'
+)
+
+
+@pytest.mark.parametrize(
+    ("sql", "old", "new", "change"),
+    [
+        (BY_REGION, "o.customer_id", "o.order_id", "changed"),
+        (BY_REGION, "select region,", "select market(region) as region,", "unknown"),
+        (BY_REGION, "sum(amount)", "sum(case when amount is null then 0 else amount end)", "unchanged"),
+        (FIRST_ORDERS, "asc", "desc", "changed"),
+        (FIRST_ORDERS, "n = 1", "n < 2", "unchanged"),
+    ],
+)
+def test_the_same_total_may_be_shared_out_in_another_way(sides, sql, old, new, change):
+    assert changes(sides({"a": sql.replace(old, new)}, {"a": sql}))["a.m"][0] == change
+
+
+@pytest.mark.parametrize(
+    ("time", "change"), [("ordered_at - interval '5 hours'", "changed"), ("coalesce(ordered_at, null)", None)]
+)
+def test_a_dbt_metric_moves_with_its_time_dimension(sides, time, change):
+    semantic_model = {
+        "name": "orders",
+        "depends_on": {"nodes": ["model.shop.stg"]},
+        "defaults": {"agg_time_dimension": "ordered"},
+        "dimensions": [{"name": "ordered", "expr": "ordered_at"}],
+        "measures": [{"name": "sales", "agg": "sum", "expr": "amount"}, {"name": "n", "agg": "count", "expr": "1"}],
+    }
+    metrics = {
+        name: {"name": name, "type": "simple", "type_params": {"measure": {"name": name}}} for name in ("sales", "n")
+    }
+    head = edit("stg", "ordered_at", f"{time} as ordered_at")
+    found = compared(sides(head, {"stg": STG}, semantic_models={"s": semantic_model}, metrics=metrics), searches=1)
+    moved = {(row.metric, row.change, row.edited) for row in found.metrics if row.change != "unchanged"}
+    assert moved == {(name, change, ("stg",)) for name in metrics if change}
+
+
 @pytest.mark.parametrize(
     ("head", "reason"),
     [

@@ -12,6 +12,7 @@ from custodian_dagster.metrics.wording import with_sides
 
 _NEW = " (new version)"
 _PROBE = "probe"
+_SHARES = "shares"
 
 
 class Case(NamedTuple):
@@ -23,6 +24,11 @@ class Case(NamedTuple):
     differences: tuple[Difference, ...]
 
 
+class Grouping(NamedTuple):
+    keys: Sequence[str]
+    measures: Sequence[str]
+
+
 class Editions:
     def __init__(
         self,
@@ -31,8 +37,9 @@ class Editions:
         tables: Sequence[Table],
         keys: Mapping[str, Sequence[str]],
         probes: Mapping[str, Sequence[str]],
+        groupings: Mapping[str, Grouping],
     ) -> None:
-        """`new` are the models that differ. `probes` names, for some of them, the columns that `whole_rows` reads."""
+        """`new` are the models that differ. `probes` is for `whole_rows`, and `groupings` for `shares`."""
         first = {model.name: model for model in old}
         second = {
             model.name: replace(model, name=model.name + _NEW, relations=model.relations or (model.name,), edition=_NEW)
@@ -40,6 +47,7 @@ class Editions:
         }
         self._doubled = second.keys()
         queries = [_probe(side[name], columns) for name, columns in probes.items() for side in (first, second)]
+        queries += [_shares(side[name], each) for name, each in groupings.items() for side in (first, second)]
         self._models = {model.name: model for model in (*first.values(), *second.values(), *queries)}
         self.project = Project(self._models.values(), tables, keys=keys, trust_references=True)
         self._found: dict[tuple[ColumnRef, ColumnRef], Comparison] = {}
@@ -71,19 +79,32 @@ class Editions:
         """The sum of an unknown function of each row is the same only if the rows themselves are."""
         return self._probed(model, "whole_rows")
 
-    def _probed(self, model: str, column: str) -> Comparison:
-        return self._compared(*(ColumnRef(f"{_PROBE} of {model}{edition}", column) for edition in ("", _NEW)))
+    def shares(self, ref: ColumnRef) -> Comparison:
+        """With an unknown weight for each group, a sum is the same only if each group's figure is."""
+        return self._probed(ref.model, ref.column, _SHARES)
+
+    def _probed(self, model: str, column: str, kind: str = _PROBE) -> Comparison:
+        return self._compared(*(ColumnRef(f"{kind} of {model}{edition}", column) for edition in ("", _NEW)))
+
+
+def _quoted(names: Sequence[str]) -> list[str]:
+    return [exp.to_identifier(name, quoted=True).sql("duckdb") for name in names]
 
 
 def _probe(model: Model, columns: Sequence[str]) -> Model:
-    def quoted(names: Sequence[str]) -> list[str]:
-        return [exp.to_identifier(name, quoted=True).sql("duckdb") for name in names]
+    return _query(_PROBE, model, f"COUNT(*) AS row_count, SUM({_PROBE}({', '.join(_quoted(columns))})) AS whole_rows")
 
-    sql = (
-        f"SELECT COUNT(*) AS row_count, SUM({_PROBE}({', '.join(quoted(columns))})) AS whole_rows "
-        f"FROM {'.'.join(quoted(names_of(model)[0]))}"
+
+def _shares(model: Model, grouping: Grouping) -> Model:
+    weight = f"{_PROBE}({', '.join(_quoted(grouping.keys))})"
+    return _query(
+        _SHARES, model, ", ".join(f"SUM(t.{each} * {weight}) AS {each}" for each in _quoted(grouping.measures))
     )
-    return Model(f"{_PROBE} of {model.name}", sql, "duckdb", selectable=False, realm=model.realm, edition=model.edition)
+
+
+def _query(kind: str, model: Model, outputs: str) -> Model:
+    sql = f"SELECT {outputs} FROM {'.'.join(_quoted(names_of(model)[0]))} AS t"
+    return Model(f"{kind} of {model.name}", sql, "duckdb", selectable=False, realm=model.realm, edition=model.edition)
 
 
 def _plain_difference(difference: Difference) -> Difference:

@@ -114,9 +114,12 @@ class Revision:
 
     def has_another_formula(self, ref: ColumnRef) -> bool:
         """Whether the value is worked out in another way, here or upstream, whichever rows it is taken from."""
-        if not (self.before.has(ref) and self.after.has(ref)):
+        return self.is_recomputed(ref, ref)
+
+    def is_recomputed(self, old: ColumnRef, new: ColumnRef) -> bool:
+        if (old == new and new.model not in self.reached) or not (self.before.has(old) and self.after.has(new)):
             return False
-        ours, theirs = (side.signature(ref.model, ref.column) for side in (self.before, self.after))
+        ours, theirs = self.before.signature(old.model, old.column), self.after.signature(new.model, new.column)
         return ours.formula != theirs.formula
 
     def edits_beneath(self, old: ColumnRef, new: ColumnRef) -> tuple[str, ...]:

@@ -8,8 +8,17 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Difference, Model, Pattern, Unknown, Verdict
-from custodian_dagster.metrics.revisions.editions import Case, Editions
+from custodian_dagster.metrics.engine import (
+    ColumnRef,
+    Comparison,
+    Difference,
+    Fragment,
+    Model,
+    Pattern,
+    Unknown,
+    Verdict,
+)
+from custodian_dagster.metrics.revisions.editions import Case, Editions, Grouping
 from custodian_dagster.metrics.revisions.revision import Revision
 
 _SAME = Comparison(Verdict.CONFORMING)
@@ -17,6 +26,10 @@ _SAME = Comparison(Verdict.CONFORMING)
 
 def _unknown(*unknowns: Unknown) -> Comparison:
     return Comparison(Verdict.UNKNOWN, unknowns=tuple(dict.fromkeys(unknowns)))
+
+
+def _changed(difference: Difference) -> Comparison:
+    return Comparison(Verdict.DIVERGENT, (difference.pattern,), (difference,))
 
 
 class Verdicts:
@@ -41,6 +54,15 @@ class Verdicts:
             reason = f"The series of dates or numbers in {new.model}, or upstream of it, is written in another way."
             return _unknown(*doubts, Unknown(reason, "Check that it still covers the same range.", new.model))
         return _unknown(*doubts, *found.unknowns) if doubts and found.verdict is not Verdict.DIVERGENT else found
+
+    def compare_over_time(self, old: ColumnRef, new: ColumnRef, times: tuple[ColumnRef, ColumnRef]) -> Comparison:
+        """Of a dbt metric, which is grouped by a time that its SQL does not show."""
+        found = self.compare(old, new)
+        if found.verdict is Verdict.DIVERGENT or not self._revision.is_recomputed(*times):
+            return found
+        self._asked |= {old.model, new.model, *(each.model for each in times)}
+        self._judged_in[old, new] = self._project(trusting=True)
+        return (found.verdict is Verdict.CONFORMING and self._moved(*times)) or found
 
     def case(self, old: ColumnRef, new: ColumnRef) -> Case:
         """Of a pair that was found to diverge."""
@@ -90,17 +112,49 @@ class Verdicts:
 
     def _regrouped(self, ref: ColumnRef) -> Comparison | None:
         """The total may stand while each group's share moves, as when revenue goes by the day of shipping."""
-        before, after = self._revision.before, self._revision.after
-        keys = {name for key in after.project.plan(ref.model).keys for name in key} - {ref.column}
-        for key in (ColumnRef(ref.model, name) for name in sorted(keys)):
-            if not self._revision.has_another_formula(key):
-                continue
-            if Pattern.AGGREGATION in self._project(trusting=True).compare(key, key).patterns:
-                old, new = (side.project.column(key.model, key.column) for side in (before, after))
-                summary = f"The total is the same, but {key.column}, by which it is grouped, is another value."
-                difference = Difference(Pattern.AGGREGATION, summary, old.expression, new.expression)
-                return Comparison(Verdict.DIVERGENT, (Pattern.AGGREGATION,), (difference,))
-        return None
+        keys = {name for key in self._revision.after.project.plan(ref.model).keys for name in key} - {ref.column}
+        refs = (ColumnRef(ref.model, name) for name in sorted(keys))
+        moves = [move for key in refs if (move := self._moved(key, key))]
+        if sure := next((move for move in moves if move.verdict is Verdict.DIVERGENT), None):
+            return sure
+        grouping = self._groupings.get(ref.model)
+        if not grouping or ref.column not in grouping.measures:
+            return next(iter(moves), None)
+        # The keys' formulas stand, and they may still be taken from other rows.
+        shares = self._project(trusting=True).shares(ref)
+        if shares.verdict is Verdict.DIVERGENT and not (shares.only_minor or moves):
+            summary = f"The total is the same, but rows can fall under another {' or '.join(grouping.keys)}."
+            return _changed(Difference(Pattern.JOIN_GRAIN, summary, *self._expressions(ref, ref)))
+        return None if shares.verdict is Verdict.CONFORMING else next(iter(moves), None)
+
+    def _moved(self, old: ColumnRef, new: ColumnRef) -> Comparison | None:
+        """Whether a column by which a metric is grouped takes other values."""
+        if not self._revision.is_recomputed(old, new):
+            return None
+        found = self._project(trusting=True).compare(old, new)
+        if Pattern.AGGREGATION in found.patterns:
+            summary = f"The total is the same, but {new.column}, by which it is grouped, is another value."
+            return _changed(Difference(Pattern.AGGREGATION, summary, *self._expressions(old, new)))
+        reason = f"The total is the same, but {new.column}, by which it is grouped, is worked out in another way."
+        doubt = Unknown(reason, "Compare the groups of both versions on the warehouse.", new.model)
+        return _unknown(doubt) if found.verdict is Verdict.UNKNOWN else None
+
+    def _expressions(self, old: ColumnRef, new: ColumnRef) -> tuple[Fragment, Fragment]:
+        before, after = self._revision.before.project, self._revision.after.project
+        return before.column(old.model, old.column).expression, after.column(new.model, new.column).expression
+
+    @cached_property
+    def _groupings(self) -> dict[str, Grouping]:
+        """For each altered model that both versions group by the same columns."""
+        before, after, groupings = self._revision.before, self._revision.after, {}
+        for name in self._altered:
+            if before.is_read(name) and after.is_read(name) and self._revision.old[name].selectable:
+                columns = {*before.columns(name)} & {*after.columns(name)}
+                keys = {*before.project.plan(name).keys} & {*after.project.plan(name).keys}
+                key = min((sorted(key) for key in keys if key <= columns), default=[])
+                if key and (measures := sorted(columns.difference(key))):
+                    groupings[name] = Grouping(key, measures)
+        return groupings
 
     @cached_property
     def _altered(self) -> list[str]:
@@ -138,6 +192,7 @@ class Verdicts:
                 revision.tables,
                 revision.table_keys,
                 self._probed_columns,
+                self._groupings,
             )
         return self._editions[trusting]
 

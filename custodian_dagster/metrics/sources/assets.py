@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import Dialect
 
-from custodian_dagster.metrics.engine import Model, Table
+from custodian_dagster.metrics.engine import ColumnRef, Model, Table
 from custodian_dagster.settings.metrics import MetricRule
 
 _DIALECT_OF_PLATFORM = {
@@ -53,6 +53,8 @@ class Asset:
 class Declaration:
     rule: MetricRule
     declared_in: str
+    time: ColumnRef | None = None
+    """The column by which dbt groups the metric."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 from sqlglot import exp
 
-from custodian_dagster.metrics.engine import Model
+from custodian_dagster.metrics.engine import ColumnRef, Model
 from custodian_dagster.metrics.sources.assets import Asset, Declaration, Source
 from custodian_dagster.metrics.sources.dbt_keys import Node
 from custodian_dagster.metrics.sources.dbt_semantics import Formulas, NotComparable
@@ -77,7 +77,8 @@ def declared_metrics(manifest: Node, assets: Mapping[str, Asset]) -> Source:
             made.append(metric_asset(name, formula.query(exp.to_identifier(name).sql(host.model.dialect)), host))
             place = MetricColumn(asset=made[-1].name, column=name)
         rule = MetricRule(name=name, canonical=place, description=metric.get("description") or "")
-        declarations.append(Declaration(rule, f"dbt metric {name}"))
+        time = ColumnRef(host.name, formula.time.lower()) if formula.time.isidentifier() else None
+        declarations.append(Declaration(rule, f"dbt metric {name}", time))
     return Source(assets=tuple(made), declarations=tuple(declarations), notes=tuple(notes))
 
 

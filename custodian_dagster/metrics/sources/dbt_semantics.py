@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlglot
@@ -39,6 +39,8 @@ class Formula:
     sql: str
     tables: tuple[str, ...]
     """That model and the joins to it. Empty where `sql` has a subquery for each model."""
+    time: str = ""
+    """The expression on that model by which it is grouped."""
 
     def query(self, column: str) -> str:
         return f"SELECT {self.sql} AS {column}" + ("\nFROM " + "\n".join(self.tables) if self.tables else "")
@@ -88,7 +90,8 @@ class Formulas:
                 # Alone, a sum or count is compared with NULL taken as 0. In a larger formula, NULL voids the whole.
                 if fill is not None and (is_input or fill != 0 or not sql.startswith(("SUM(", "COUNT("))):
                     sql = f"COALESCE({sql}, {fill})"
-                return self._on(model, sql, *joins)
+                time = _fields(model).get(measure.get("agg_time_dimension") or "metric_time", "")
+                return replace(self._on(model, sql, *joins), time=time)
         raise NotComparable("its measure is not in the manifest")
 
     def _before_the_semantic_layer(self, metric: Node, path: tuple[str, ...]) -> Formula:
@@ -117,7 +120,8 @@ class Formulas:
         }
         if not parts:
             raise NotComparable("it has no input metrics")
-        host = next(iter(parts.values())).node_id
+        first = next(iter(parts.values()))
+        host = first.node_id
         on_one_model = all(part.node_id == host and part.tables for part in parts.values())
         dialect = self._assets[host].model.dialect
 
@@ -129,7 +133,8 @@ class Formulas:
 
         tables = dict.fromkeys(table for part in parts.values() for table in part.tables) if on_one_model else ()
         try:
-            return Formula(host, sqlglot.parse_one(sql, read=dialect).transform(filled).sql(dialect), tuple(tables))
+            whole = sqlglot.parse_one(sql, read=dialect).transform(filled).sql(dialect)
+            return Formula(host, whole, tuple(tables), first.time)
         except SqlglotError as error:
             raise NotComparable("its expression does not parse") from error
 

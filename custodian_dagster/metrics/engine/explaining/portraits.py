@@ -233,13 +233,13 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
     rows, strand.repeats = strand.rows, {}
     if strand.leaf.distinct or strand.leaf.function in ("min", "max"):
         return
-    merged = any(step.term.op in ("share", "pick") for step in strand.steps)
+    merged = {name for step in strand.steps if step.term.op in ("share", "pick") for name in step.tables}
     spare = set(sources)
     for table in rows.tables.values():
         name = painter.name(table.name)
         if name in spare:
             spare.discard(name)
-        elif not merged:
+        elif name not in merged:
             links = [step for step in strand.steps if name in step.tables and equated(step.term)]
             # Equalities pass from join to join, so a link need not be written where the table comes in.
             links = [step for step in links if brings_in(step.site, table)] or links
