@@ -77,6 +77,8 @@ def _compare(change: Change, aspect: Json) -> Reading:
             wanted, seen = ("absent", "present") if found else ("present", "absent")
             return Outcome.FAILED, f"{short_name(change.key)}: wanted it {wanted}, found it {seen}"
         difference = None if found == change.value else (short_name(change.key), change.value, found)
+    elif change.key in aspect:
+        difference = (change.key, None, aspect[change.key])
     else:
         difference = _first_difference(change.value, aspect or None, "")
     if difference is None:
@@ -101,4 +103,4 @@ def _first_difference(wanted: Any, found: Any, place: str) -> tuple[str, Any, An
 def _shown(value: Any) -> str:
     if value is None:
         return "nothing"
-    return shorten(json.dumps(value, ensure_ascii=False), 120)
+    return shorten(json.dumps(value, ensure_ascii=False), 800)

@@ -89,7 +89,7 @@ def test_a_scope_is_stated():
 def test_the_page_stays_the_same_size_while_the_csv_grows():
     def report(count):
         names = [f"table_{number:05}" for number in range(count)]
-        findings = tuple(Finding("sweep", name, Severity.INFO, name, urn(name)) for name in names)
+        findings = tuple(Finding("sweep", name, Severity.WARNING, name, urn(name)) for name in names)
         results = swept(*map(deadness, names), findings=findings), measured(*map(freshness, names))
         return Report.of(subject_of([dataset(name) for name in names], *results))
 
