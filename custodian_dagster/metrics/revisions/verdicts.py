@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from custodian_dagster.metrics.engine import (
+    ColumnFacts,
     ColumnRef,
     Comparison,
     Difference,
-    Fragment,
     Model,
     Pattern,
     Unknown,
@@ -124,7 +124,8 @@ class Verdicts:
         shares = self._project(trusting=True).shares(ref)
         if shares.verdict is Verdict.DIVERGENT and not (shares.only_minor or moves):
             summary = f"The total is the same, but rows can fall under another {' or '.join(grouping.keys)}."
-            return _changed(Difference(Pattern.JOIN_GRAIN, summary, *self._expressions(ref, ref)))
+            ours, theirs = self._columns(ref, ref)
+            return _changed(Difference(Pattern.JOIN_GRAIN, summary, ours.expression, theirs.expression))
         return None if shares.verdict is Verdict.CONFORMING else next(iter(moves), None)
 
     def _moved(self, old: ColumnRef, new: ColumnRef) -> Comparison | None:
@@ -132,16 +133,19 @@ class Verdicts:
         if not self._revision.is_recomputed(old, new):
             return None
         found = self._project(trusting=True).compare(old, new)
-        if Pattern.AGGREGATION in found.patterns:
+        differs = Pattern.AGGREGATION in found.patterns
+        ours, theirs = self._columns(old, new)
+        # An unknown function has no type, which alone sets it apart from text or a date.
+        if differs and (ours.kind == theirs.kind or not found.unknowns):
             summary = f"The total is the same, but {new.column}, by which it is grouped, is another value."
-            return _changed(Difference(Pattern.AGGREGATION, summary, *self._expressions(old, new)))
+            return _changed(Difference(Pattern.AGGREGATION, summary, ours.expression, theirs.expression))
         reason = f"The total is the same, but {new.column}, by which it is grouped, is worked out in another way."
         doubt = Unknown(reason, "Compare the groups of both versions on the warehouse.", new.model)
-        return _unknown(doubt) if found.verdict is Verdict.UNKNOWN else None
+        return _unknown(doubt) if differs or found.verdict is Verdict.UNKNOWN else None
 
-    def _expressions(self, old: ColumnRef, new: ColumnRef) -> tuple[Fragment, Fragment]:
+    def _columns(self, old: ColumnRef, new: ColumnRef) -> tuple[ColumnFacts, ColumnFacts]:
         before, after = self._revision.before.project, self._revision.after.project
-        return before.column(old.model, old.column).expression, after.column(new.model, new.column).expression
+        return before.column(old.model, old.column), after.column(new.model, new.column)
 
     @cached_property
     def _groupings(self) -> dict[str, Grouping]:

@@ -126,7 +126,8 @@ def test_no_needed_table_is_a_candidate_and_each_leftover_is_with_its_size(shop)
         "prices": ("warehouse_view",),
         "readings_2025": ("partition",),
         **dict.fromkeys(["metricflow_time_spine", "all_days", "shared", "history"], ("dbt_reference",)),
-        **dict.fromkeys(["rates", "daily_export"], ("dbt_reference",)),
+        "rates": ("dbt_reference", "warehouse_routine"),
+        "daily_export": ("dbt_reference",),
     }
     [semantic] = [row for row in shop.scores.rows if row.name.startswith("semantic_model.")]
     assert (semantic.verdict, rows["bookings"].verdict) == ("SPARED", "IN_USE")
