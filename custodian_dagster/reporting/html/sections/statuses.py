@@ -14,7 +14,7 @@ _TONES = {
     Status.OK: Tone.GOOD,
 }
 _HEADLINE = (
-    "What `custodian status` said, when this page was made, of what the run measured or found affected. "
+    "What `custodian status` said, when this page was made, of up to 250 that the run measured or found affected. "
     "BROKEN has a problem of its own, AT_RISK has one upstream, and only OK is an all-clear."
 )
 
