@@ -24,6 +24,7 @@ from custodian_dagster.detection.snoozes import standing_snoozes, with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.causes import Causes, snoozes_text
+from custodian_dagster.status.recording import record_result
 
 # A detector judges again when a person decides while it is at work.
 _TRIES = 3
@@ -80,6 +81,7 @@ class DetectorSteps:
         if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
             judgement = replace(judgement, notices=(*judgement.notices, notice))
         result = replace(result, judgement=judgement)
+        record_result(self.detector, result, estate, run)
         causes = self._causes(result, estate, run)
         entries = causes.entries(_CAUSES_SHOWN)
         if causes.snoozes:

@@ -4,6 +4,7 @@ from custodian_dagster.detection.detector import Check, Clues, Detected, Detecto
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines import view
 from custodian_dagster.detectors.pipelines.findings import ERROR, NAME, Ruling
+from custodian_dagster.detectors.pipelines.looks import looks
 from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY, gather
 from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
 from custodian_dagster.detectors.pipelines.model import RECORD, Onset, PipelinesResult
@@ -16,8 +17,8 @@ from custodian_dagster.model.text import moment
 def detect_pipelines(estate: Estate, run: Run) -> Detected[PipelinesResult]:
     """What is kept is other tools' records and no baseline, so a dry run keeps it too."""
     options, scope = run.settings.pipelines, run.in_scope(estate) if run.is_scoped else None
-    gathered = gather(estate, run)
     finder = TableFinder(estate, options.assets)
+    gathered = gather(estate, run, finder)
     ruling = Ruling(estate, gathered.memory.standings, gathered.removed, finder, options, scope)
     judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices), run.records.typed(RECORD, Onset))
     result = PipelinesResult(ruling.rows(), judgement, gathered.problems)
@@ -42,6 +43,7 @@ DETECTOR = Detector(
     json=view.as_json,
     check=Check("pipelines_succeeded", "The last run of every model, test and job succeeded.", view.failures),
     wakes_on=Wakes(on_failure=True),
+    looks=looks,
     clues=_clues,
     # An error can quote the data.
     facts_for_llm=lambda finding: [(label, text) for label, text in finding.facts if label != ERROR],
