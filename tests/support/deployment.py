@@ -33,8 +33,9 @@ class Shop:
         cents = healthy["amount"].mask(since(healthy), healthy["amount"] * 100)
         load(self.warehouse, FEATURES[0], healthy.assign(amount=cents))
         load(self.warehouse, FEATURES[1], healthy)
-        # Else autovacuum may change the query plan between two runs, and with it the last digit of a sum.
-        self.warehouse.execute("ANALYZE")
+        # Else autovacuum may change a table's size between two runs, or a query plan and with it a sum's last digit.
+        unvacuumed = (f"ALTER TABLE {name} SET (autovacuum_enabled = off)" for name in FEATURES)
+        self.warehouse.execute(*unvacuumed, "ANALYZE")
         used = [self.urn(name) for name in (*NEWEST, *FEATURES)]
         site.add(*map(table, used), table(self.urn("mart"), reads=used), dashboard("sales", self.urn("mart")))
         site.add(table(self.urn("old")), table(self.urn("archive")))
