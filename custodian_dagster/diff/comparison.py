@@ -101,7 +101,12 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
             proofs[row] = Proof(Search(why_not="the total is the same, and it is the groups' shares that differ"))
             continue
         prover = provers.setdefault(id(project), Prover(project, models, **limits))
-        proofs[row] = prover.prove(pair, differences, row.differences.index(cause))
+        if len(differences) == 1 and not row.is_rival:
+            # Two versions differ by the edit alone, so there is no other cause to rule out.
+            search = prover.finder.find(*pair)
+            proofs[row] = Proof(search, (0,) if search.found else ())
+        else:
+            proofs[row] = prover.prove(pair, differences, row.differences.index(cause))
     return [
         replace(row, counterexample=proofs[row].search, shows=proofs[row].shows) if row in proofs else row
         for row in rows

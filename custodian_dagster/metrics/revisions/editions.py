@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Difference, Fragment, Model, Project, Table, Unknown
 from custodian_dagster.metrics.engine.planning.relations import names_of
 from custodian_dagster.metrics.wording import with_sides
@@ -88,7 +86,8 @@ class Editions:
 
 
 def _quoted(names: Sequence[str]) -> list[str]:
-    return [exp.to_identifier(name, quoted=True).sql("duckdb") for name in names]
+    # By hand, since sqlglot builds a generator for each name, and wide models have thousands.
+    return ['"{}"'.format(name.replace('"', '""')) for name in names]
 
 
 def _probe(model: Model, columns: Sequence[str]) -> Model:
