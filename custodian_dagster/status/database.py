@@ -2,7 +2,9 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -63,7 +65,12 @@ class Database:
 
     def save(self) -> None:
         self._connection.commit()
-        write_file(self._path, self._connection.serialize())
+        # `serialize` would hold two copies of it in memory.
+        with TemporaryDirectory() as folder:
+            with closing(sqlite3.connect(copy := Path(folder, "copy.db"))) as target:
+                target.execute("PRAGMA synchronous = OFF")
+                self._connection.backup(target)
+            write_file(self._path, copy.read_bytes())
 
     def close(self) -> None:
         self._connection.close()

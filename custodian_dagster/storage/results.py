@@ -72,6 +72,7 @@ def save_result(path: Location, result: Any) -> None:
             writer.write_table(_table(chunk, schema))
         writer.add_key_value_metadata(about)
     write_file(path, sink.getvalue())
+    pa.default_memory_pool().release_unused()
 
 
 def load_result(
