@@ -56,7 +56,7 @@ test-engines: install .engines/servers .engines/fakesnow ## The warehouse contra
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Trino, Java and MySQL."; exit 2; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge trino-server=434 mysql-server
 
-# Apart, since it needs another sqlglot and an older driver.
+# Apart, since it needs another sqlglot.
 .engines/fakesnow:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5' || { rm -rf $@; exit 1; }
 

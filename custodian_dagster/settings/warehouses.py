@@ -43,7 +43,8 @@ def _parse_bytes(value: object) -> object:
 
 
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_parse_bytes, json_schema_input_type=int | str)]
-_Argument = StrictBool | StrictInt | StrictFloat | SecretStr
+_Value = StrictBool | StrictInt | StrictFloat | SecretStr
+_Argument = _Value | tuple[_Value, ...]
 
 
 def _revealed(argument: object) -> Any:
@@ -69,7 +70,7 @@ class WarehouseSettings(SettingsGroup):
     """The platform in the urns of its datasets, such as `postgres`."""
     url: SecretStr
     """A SQLAlchemy-style URL. A relative file starts at the folder of the settings file."""
-    connect_args: dict[str, _Argument | tuple[_Argument, ...] | dict[str, _Argument]] = Field({}, repr=False)
+    connect_args: dict[str, _Argument | dict[str, _Argument]] = Field({}, repr=False)
     """Keyword arguments for the driver, such as a key file or an OAuth client. Their values are kept secret."""
     name: str | None = None
     """What reports call it. By default its platform and its database or file."""

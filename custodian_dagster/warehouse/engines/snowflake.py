@@ -13,7 +13,7 @@ class Snowflake(InformationSchema):
     def _usual_arguments(self) -> dict[str, Any]:
         # Otherwise the driver asks each cloud's metadata address where it runs, and reports that when it logs in.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
-        return {"session_parameters": {"CLIENT_TELEMETRY_ENABLED": False}}
+        return {"platform_detection_timeout_seconds": 0.0, "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False}}
 
     def _estimate_bytes(self, sql: str) -> int:
         plan = json.loads(self._fetch(f"EXPLAIN USING JSON {sql}")[0][0])

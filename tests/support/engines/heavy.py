@@ -91,8 +91,10 @@ class Snowflake(Served):
         self._serve([program, "fakesnow.server:app", "--host", "127.0.0.1", "--port", self.port], "Uvicorn running")
         self.arguments = {"host": "127.0.0.1", "port": self.port, "protocol": "http"}
         place = {"account": "local", "user": "admin", "password": "any", "database": "SHOP", "schema": "SALES"}
-        quiet = {"CLIENT_TELEMETRY_ENABLED": False}
-        self._admin = snowflake.connector.connect(**self.arguments, **place, session_parameters=quiet)
+        quiet = {"platform_detection_timeout_seconds": 0.0, "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False}}
+        self._admin = snowflake.connector.connect(**self.arguments, **place, **quiet)
+        # The emulator has no session settings.
+        self.arguments["session_parameters"] = quiet["session_parameters"] | {"nop_regexes": [".*ALTER SESSION"]}
         self.url = "snowflake://reader:any-password@local/SHOP/SALES"
 
     def settings(self, **overrides):
