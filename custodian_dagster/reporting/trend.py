@@ -71,13 +71,14 @@ class _Header:
 
 def weekly_trend(storage_url: str, estate: Estate, findings: Findings, today: date) -> list[Week]:
     """The oldest first. Empty until two days are stored."""
+    assets = Results(storage_url).root / "assets"
+    stored = (_partitions(assets / each.asset, today) for each in all_detectors().values())
+    if len(days := {each.day for partitions in stored for each in partitions}) < 2:
+        return []
     digest = partial(_digest, estate, decisions_since(StateStore(storage_url), datetime.min.replace(tzinfo=UTC)))
     histories = [_history(storage_url, each.asset, today, digest) for each in all_detectors().values()]
     folded = {each.day: each.symptoms for each in _history(storage_url, _FOLDED, today, digest)}
     folded[today] = folded.get(today, frozenset()) | _symptoms(findings.judgements)
-    days = {each.day for history in histories for each in history}
-    if len(days) < 2:
-        return []
 
     def symptoms_on(day: date) -> frozenset[str]:
         # A run of only some detectors stores no folded findings, so the next run that did speaks for it too.
