@@ -21,6 +21,7 @@ from custodian_dagster.model.findings import Findings
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.writes import Receipts
 from custodian_dagster.render.links import report_url
+from custodian_dagster.status.of_runs import tables_of_run, verdicts
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def report_asset(wiring: Wiring) -> dg.AssetsDefinition:
                 run.scope_text,
                 snoozes=standing_snoozes(run, findings.rows),
                 weeks=weekly_trend(run.settings.storage_url, estate, findings, run.as_of.date()),
+                verdicts=verdicts(run.settings, map(estate.lineage.primary, tables_of_run(findings))),
                 owner_name=OwnerNames(run.catalog, sorted(owners)).__getitem__,
             )
             sections = report_sections(subject)

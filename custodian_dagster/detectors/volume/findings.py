@@ -38,6 +38,7 @@ _ADVICE = {
 _REMEDIES = {
     Reason.TIMED_OUT: "Give its rule under `volume:` a `partition_column`, or the warehouse a longer `timeout`.",
     Reason.OVER_BUDGET: "Give its rule under `volume:` a `partition_column`, or raise the warehouse's `max_bytes`.",
+    Reason.ROWS_HIDDEN: "Let Custodian's account see every row.",
     Reason.NO_WAREHOUSE: "Add its database under `warehouses:`.",
 }
 _CRITICAL_LOSS = 0.75
@@ -140,7 +141,8 @@ class Ruling:
             for urn, case in cases.items()
             if (fault := case.review.fault) and (urn not in self._episodes or self._episodes[urn].since > fault.day)
         }
-        self.roots = find_roots(self._episodes, estate.lineage)
+        wrong_days = {urn: case.review.wrong_days for urn, case in cases.items()}
+        self.roots = find_roots(self._episodes, wrong_days, estate.lineage)
         # Where the census has a gap, an echo stays one until its root is counted and found sound.
         for urn in () if estate.coverage.complete else self._episodes:
             root = known_roots.get(urn) or cases[urn].review.baseline.root

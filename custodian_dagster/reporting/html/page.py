@@ -15,18 +15,19 @@ from custodian_dagster.render.links import dagster_run_url
 from custodian_dagster.render.section import Figure, Section
 from custodian_dagster.render.sheets import csv_bytes
 from custodian_dagster.render.tables import Tone, table
-from custodian_dagster.reporting.html.sections import attention, coverage, trend, writes
+from custodian_dagster.reporting.html.sections import attention, coverage, statuses, trend, writes
 from custodian_dagster.reporting.html.subject import Subject
 
 PAGE = "report.html"
 
 
 def report_sections(subject: Subject) -> list[Section]:
-    """What needs a person, the trend, the coverage, each detector that ran, and the writes."""
+    """What needs a person, the verdicts, the trend, the coverage, each detector that ran, and the writes."""
     detectors = [_with_fair_figure(each, subject) for each in _detectors_sections(subject)]
     weekly = [trend.section(subject.weeks)] if subject.weeks else []
     return [
         attention.section(subject, detectors),
+        *([statuses.section(subject)] if subject.verdicts else []),
         *weekly,
         coverage.section(subject),
         *detectors,
