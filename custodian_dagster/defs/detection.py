@@ -8,7 +8,6 @@ import dagster as dg
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.fan_out import fanned_out_asset
-from custodian_dagster.defs.observations import show_symptoms
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
 from custodian_dagster.detection.causes.folding import fold_run
@@ -22,7 +21,6 @@ from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
 from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import entity_link
-from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.headlines import findings_headline
 from custodian_dagster.status.recording import record_causes
 
@@ -66,7 +64,6 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
             record_causes(estate, run)
             found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
-        show_symptoms(context, wiring, Subject(run.settings, estate), judgements)
         called = program(run.settings)
         rows = [
             [

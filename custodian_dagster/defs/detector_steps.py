@@ -10,7 +10,6 @@ import dagster as dg
 from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.dbt.outdated import outdated_notice
 from custodian_dagster.defs.dbt import compile_if_outdated
-from custodian_dagster.defs.observations import SNOOZED
 from custodian_dagster.defs.resources import Context
 from custodian_dagster.defs.standing_checks import standing_check
 from custodian_dagster.defs.summaries import CHECK_LINES, view_metadata
@@ -23,7 +22,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import standing_snoozes, with_snoozes
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.render.section import Subject
-from custodian_dagster.reporting.causes import Causes, snoozes_text
+from custodian_dagster.reporting.causes import SNOOZED, Causes, snoozes_text
 from custodian_dagster.status.recording import record_result
 
 # A detector judges again when a person decides while it is at work.

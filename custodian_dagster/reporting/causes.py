@@ -13,6 +13,7 @@ from custodian_dagster.render.commands import around_code, program, with_program
 from custodian_dagster.render.markdown import FOLDED_LENGTH, markdown_link
 from custodian_dagster.render.section import Subject
 
+SNOOZED = "snoozed"
 _MOST_LISTED, _MOST_NAMES = 50, 10
 _LONG_WORD = re.compile(r"\S{42,}")
 

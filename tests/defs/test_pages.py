@@ -69,9 +69,11 @@ def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
     assert "is an echo of shop.raw" in told and "snooze shop.raw." in told and "quiet" not in told
     both = decide("custodian_snooze", instance, tables=["mart", "raw"], **asked).output_for_node("snooze_findings")
     assert all("are quiet until" in line for line in both.lines)
+    at_once = texts(instance.get_latest_materialization_event(dg.AssetKey(names[4])).asset_materialization)
+    assert list(at_once)[:3] == ["summary", "snoozed", "1. critical"]
     pages, check = run()
     assert check.passed
-    for shown in (*(observed(each) for each in names[1::3]), *(pages[each]["snoozed"] for each in names[1::3])):
+    for shown in (at_once["snoozed"], observed(names[1]), *(pages[each]["snoozed"] for each in names[1::3])):
         assert "shop.raw" in shown and "Snoozed by ana until 2099-01-31 00:00Z: vendor outage" in shown
     decide("custodian_snooze", instance, tables=["mart", "raw"], clear=True)
     assert observed(names[1]) == "No table is snoozed."

@@ -152,19 +152,15 @@ def test_the_ui_opens_on_what_needs_a_person_with_a_link_that_opens_the_report(p
     page.goto("/")
     expect(page.get_by_text("findings need a person")).to_be_in_viewport()
     expect(page.get_by_role("row", name="1. critical")).to_be_in_viewport()
+    expect(page.get_by_text("Symptoms: The job train_credit_risk failed")).to_be_visible()
     page.get_by_role("link", name="Open the report").click()
     expect(page.locator("h1")).to_contain_text("findings need a person")
 
 
-def test_a_symptom_points_to_its_root(page):
-    page.goto("/assets/pipeline_runs")
-    expect(page.get_by_role("row", name=re.compile("^symptoms"))).to_contain_text("Root: shop.risk.applications")
-
-
-def test_a_snooze_shows_on_the_asset_at_once(page, folder):
+def test_a_snooze_shows_on_the_first_page_at_once(page, folder):
     asked = ["snooze", "raw_shipments", "--until", "2099-01-31", "--by", "ana", "--why", "Carrier outage"]
     assert custodian("--config", folder / "custodian.yaml", *asked).status == 0
-    page.goto("/assets/freshness_measurements")
+    page.goto("/assets/steward_report")
     expect(page.get_by_text("Snoozed by ana until 2099-01-31 00:00Z: Carrier outage")).to_be_visible()
 
 

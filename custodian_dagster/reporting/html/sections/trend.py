@@ -12,7 +12,7 @@ from custodian_dagster.reporting.trend import Week
 _FEWEST_TO_DRAW = 3
 _HEADER = ("Week of", "Days stored", "Open causes", "New", "Recovered", "Time to recovery", "Retired")
 _FIELDS = ("week", "days", "open_causes", "new_causes", "recovered", "median_days_to_recovery", "bytes_retired")
-_MEANING = "A cause is a warning or worse that no other explains. Times are medians, in whole days."
+_MEANING = "A cause is a warning or worse that no other explains. Times are medians."
 
 
 def section(weeks: Sequence[Week]) -> Section:
