@@ -19,7 +19,6 @@ from custodian_dagster.catalog.embedded import EmbeddedCatalog
 from tests.support.aspects import urn
 from tests.support.browser import open_tab
 from tests.support.demo import ROOT
-from tests.support.site import custodian
 
 pytestmark = pytest.mark.services
 
@@ -159,7 +158,9 @@ def test_the_ui_opens_on_what_needs_a_person_with_a_link_that_opens_the_report(p
 
 def test_a_snooze_shows_on_the_first_page_at_once(page, folder):
     asked = ["snooze", "raw_shipments", "--until", "2099-01-31", "--by", "ana", "--why", "Carrier outage"]
-    assert custodian("--config", folder / "custodian.yaml", *asked).status == 0
+    # Not in this process, where Playwright keeps an event loop running.
+    command = [sys.executable, "-m", "custodian_dagster", "--config", folder / "custodian.yaml", *asked]
+    subprocess.run(command, cwd=ROOT, check=True)
     page.goto("/assets/steward_report")
     expect(page.get_by_text("Snoozed by ana until 2099-01-31 00:00Z: Carrier outage")).to_be_visible()
 
