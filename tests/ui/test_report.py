@@ -20,7 +20,7 @@ def demo_url(built_demo):
 @pytest.fixture
 def long_url(tmp_path):
     sizes = {"unsized": None, "small": 900, "large": 2_000_000_000} | {f"t{each}": 1000 + each for each in range(30)}
-    rows = [*(deadness(name, size=size) for name, size in sizes.items()), deadness("forgotten", Verdict.ORPHAN)]
+    rows = [*(deadness(name, size=size) for name, size in sizes.items()), deadness("forgotten", Verdict.IN_USE)]
     return Report.of(subject_of([dataset(row.name) for row in rows], swept(*rows))).save(tmp_path)
 
 
