@@ -41,10 +41,10 @@ def routes(settings: Settings) -> list[Route]:
 
 class _Webserver(DagsterWebserver[Any, Any]):
     def build_routes(self) -> list[Any]:
-        return [*routes(load_settings()), *super().build_routes()]
+        return [*routes(load_settings()), *super().build_routes()]  # type: ignore[no-untyped-call]
 
 
 if __name__ == "__main__":
     # Dagster has no hook for further routes.
     vars(dagster_webserver.app)["DagsterWebserver"] = _Webserver
-    main()
+    main()  # type: ignore[no-untyped-call]

@@ -45,7 +45,7 @@ def _origins(nodes: dict[str, Json], listed: dict[str, Json]) -> dict[str, str]:
         if key in listed or (is_ephemeral and sql and above <= {CATALOG}):
             origins[key] = CATALOG
         elif is_inferred:
-            origins[key] = DOCUMENTATION if "*" in sql and DOCUMENTATION in above else CODE
+            origins[key] = DOCUMENTATION if "*" in str(sql) and DOCUMENTATION in above else CODE
         else:
             origins[key] = CODE if (config.get("contract") or {}).get("enforced") else DOCUMENTATION
     return origins

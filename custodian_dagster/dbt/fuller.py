@@ -101,7 +101,7 @@ def _described(held: _Aspects, new: _Aspects) -> _Aspects:
             merged[_VIEW] = old_view | view
         if (is_thinner or is_uncompiled) and _upstreams(new) and _upstreams(new) == _upstreams(held):
             merged[_LINEAGE] = new[_LINEAGE] | _picked(held[_LINEAGE], ["fineGrainedLineages"])
-    promised_by = before.get(freshness.PROMISED_BY, before["dbt_unique_id"])
+    promised_by = before.get(freshness.PROMISED_BY) or before["dbt_unique_id"]
     is_anothers = promised_by != custom.get("dbt_unique_id") and promised_by.split(".")[1:2] != [_project(new)]
     if is_anothers and freshness.PROPERTY in before and freshness.PROPERTY not in custom:
         custom |= {freshness.PROPERTY: before[freshness.PROPERTY], freshness.PROMISED_BY: promised_by}

@@ -11,7 +11,7 @@ def quick_maker(frozen: type[Row]) -> Callable[..., Row]:
     """Takes the arguments of a frozen dataclass with slots. It fills an unfrozen twin, which then changes its class."""
     described: Any = frozen
     twin_fields = [
-        (each.name, each.type, field(default=each.default, default_factory=each.default_factory))  # type: ignore[call-overload]
+        (each.name, each.type, field(default=each.default, default_factory=each.default_factory))
         if each.default is not MISSING or each.default_factory is not MISSING
         else (each.name, each.type)
         for each in fields(described)

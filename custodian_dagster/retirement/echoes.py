@@ -22,7 +22,7 @@ def alerting_roots(
     for each in sightings.values():
         if root := sightings.get(each.root or ""):
             causes[each.finding.detector, primary(each.urn)] = root.finding.detector, primary(root.urn)
-    wanted, found = set(tables), defaultdict(list)
+    wanted, found = set(tables), defaultdict[str, list[str]](list)
     for (name, table), cause in causes.items():
         if table in wanted and (not only or name in only):
             # An echo's root may itself be a symptom.

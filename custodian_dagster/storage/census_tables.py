@@ -176,7 +176,9 @@ def _joined_columns(entity: Entity) -> JoinedColumns | None:
 def _edges(rows: Sequence[Entity], urns: Any, upstreams: Any) -> Any:
     readers = urns.take(upstreams.value_parent_indices())
     blank = pa.nulls(len(readers), _TEXT)
-    others = [(each.urn, None, other, None, each.urn) for each in rows for other in each.downstreams]
+    others: list[tuple[str | None, ...]] = [
+        (each.urn, None, other, None, each.urn) for each in rows for other in each.downstreams
+    ]
     others += [(*edge, each.urn) for each in rows if each.column_edges_json for edge in each.column_edges]
     parts = (
         [upstreams.values, blank, readers, blank, readers],

@@ -14,7 +14,7 @@ from custodian_dagster.detectors.freshness.rules.hints import unused_promise_pro
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
 from custodian_dagster.model.text import counted
-from custodian_dagster.render.blocks import Facts, Group, Lineage, Place, Text, first_of
+from custodian_dagster.render.blocks import Block, Facts, Group, Lineage, Place, Text, first_of
 from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
 
@@ -70,7 +70,7 @@ def sections(result: FreshnessResult, subject: Subject) -> list[Section]:
     promises = Group("Promises", "Each beside what was measured.", [table(_HEADER, declared, partial(cells, subject))])
     bare = [row.table for row in result.rows if row.table and row.stands_for_table and row.reason is Reason.NO_PROMISE]
     found = unused_promise_property(subject.estate, bare)
-    hints = [_property_hint(*found)] if found else [] if declared else [_HINT]
+    hints: list[Block] = [_property_hint(*found)] if found else [] if declared else [_HINT]
     carried = f" ({found[1]:,} with the unused property “{found[0]}”)" if found else ""
     section = Section(
         "freshness",

@@ -55,11 +55,12 @@ def _headline(result: PipelinesResult, counts: Counter[RunState]) -> str:
 
 def _cells(subject: Subject, row: PipelineRow) -> list[Cell | str]:
     detail = f"After {row.blocked_by} failed" if row.blocked_by else row.error or ""
+    date, time = moment(row.at).split()
     return [
         subject.entity(row.urn) if row.urn else Cell("", "no table", kind="name"),
         Cell(row.name, f"{row.source} {row.kind}", url=row.url, kind="name"),
         badge("WARNED", Tone.INFO) if row.warned else badge(row.state, _TONES[row.state]),
-        Cell(*moment(row.at).split(), kind="brief"),
+        Cell(date, time, kind="brief"),
         detail or (counted(row.failing_rows, "failing row") if row.failing_rows else ""),
     ]
 

@@ -17,7 +17,7 @@ _UNIT = re.compile("(minutes|hours|days)$", re.IGNORECASE)
 def unused_promise_property(estate: Estate, tables: Iterable[str]) -> tuple[str, int] | None:
     """The likeliest property's name, and how many of these tables carry it."""
     carriers: Counter[str] = Counter()
-    readable = set()
+    readable: set[str] = set()
     for table in tables:
         values = dict(pair for member in estate.table(table) for pair in _telling_properties(estate, member))
         carriers.update(values.keys())
