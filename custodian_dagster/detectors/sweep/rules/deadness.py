@@ -94,7 +94,9 @@ class _Judge:
         self.weights: dict[str, float] = policy.weights.model_dump()
         self.complete = estate.coverage.complete
         self.assets = history.assets.by_table if history.assets else {}
-        self.needed = {*self.assets, *history.dbt.needs}
+        # A view that reads a table may be the very one that goes.
+        tied = (table for table, needs in history.needs.items() if any(code != Tie.VIEW for code, _ in needs))
+        self.needed = {*self.assets, *history.dbt.needs, *tied}
         # Tables share few texts and few sets of signals, so each is worked out and held once.
         self._scored = cache(self._score)
         self._obsolete_words = lru_cache(1024)(obsolete_words)
