@@ -12,14 +12,18 @@ from pydantic import Field
 from custodian_dagster.catalog.census import Progress
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.catalog.protocol import Catalog
+from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.defs.team_assets import team_asset_inputs
+from custodian_dagster.detection.recent_decisions import decisions_since
 from custodian_dagster.detection.run import Run
 from custodian_dagster.model.errors import UsageError
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import parse_as_of
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.past_days import MIDNIGHT_GRACE
 from custodian_dagster.storage.state import StateStore
+from custodian_dagster.writeback.plan import GENERATION_KEY
 
 RESOURCE = "custodian"
 
@@ -63,6 +67,8 @@ class CustodianRunResource(CustodianResource):
     envs: list[str] = _names("Judge only tables in these environments, such as PROD.")
     names: list[str] = _names("Judge only tables whose name fits one of these globs.")
     models: list[str] = _names("Judge only the inputs of these ML models.")
+    changed: list[str] = _names("For latest_census: the urns to read again. Only the tables near them are judged.")
+    also_changed: list[str] = _names("For latest_census: further urns to read again, which affect no verdict.")
 
 
 def steward_resource(settings: Settings, progress: Progress, *, has_options: bool = True) -> dg.ResourceDefinition:
@@ -75,13 +81,19 @@ def steward_resource(settings: Settings, progress: Progress, *, has_options: boo
 
 
 def scope_of(options: dict[str, Any]) -> Scope:
-    return Scope(*(tuple(options.get(key, ())) for key in ("platforms", "domains", "envs", "names", "models")))
+    return Scope(
+        *(tuple(options.get(key, ())) for key in ("platforms", "domains", "envs", "names", "models", "changed"))
+    )
 
 
 class Steward:
     def __init__(self, settings: Settings, options: dict[str, Any], progress: Progress) -> None:
         self.settings = settings
         self.scope = scope_of(options)
+        self.also_changed: list[str] = options.get("also_changed", [])
+        self.merged: Estate | None = None
+        """What `latest_census` made in this process, so that the next step need not load it."""
+        self._book: tuple[object, RecordBook] | None = None
         self._options = options
         self._progress = progress
         self.afterwards = ExitStack()
@@ -110,7 +122,15 @@ class Steward:
             use_llm=self._options.get("use_llm", True),
             progress=self._progress,
             asset_inputs=lambda: team_asset_inputs(context.job_def, RESOURCE),
+            shared_records=self._records if self.scope.changed else None,
         )
+
+    def _records(self) -> RecordBook:
+        """An incremental run is short, so its steps share the records until someone writes or decides."""
+        moment = self.state.read(GENERATION_KEY), decisions_since(self.state, datetime.fromtimestamp(0, UTC))
+        if self._book is None or self._book[0] != moment:
+            self._book = moment, RecordBook(self.catalog, self.state)
+        return self._book[1]
 
     def _as_of(self, context: Context, now: datetime) -> datetime:
         given = parse_as_of(self._options["as_of"], now) if self._options.get("as_of") else None

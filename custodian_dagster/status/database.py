@@ -2,7 +2,9 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -19,8 +21,8 @@ class Database:
 
     @classmethod
     def create(cls, path: Location, schema: str) -> "Database":
-        """In memory, until it is saved."""
-        connection = sqlite3.connect(":memory:")
+        """In a temporary file of SQLite's, until it is saved."""
+        connection = sqlite3.connect("")
         connection.executescript(f"PRAGMA user_version = {FORMAT}; CREATE TABLE header (data); {schema}")
         return cls(path, connection)
 
@@ -63,7 +65,12 @@ class Database:
 
     def save(self) -> None:
         self._connection.commit()
-        write_file(self._path, self._connection.serialize())
+        # `serialize` would hold two copies of it in memory.
+        with TemporaryDirectory() as folder:
+            with closing(sqlite3.connect(copy := Path(folder, "copy.db"))) as target:
+                target.execute("PRAGMA synchronous = OFF")
+                self._connection.backup(target)
+            write_file(self._path, copy.read_bytes())
 
     def close(self) -> None:
         self._connection.close()
