@@ -36,7 +36,7 @@ _EXAMPLES = 3
 _DESCRIBED = 10
 MOST_URNS = 1000
 """Past this many changed entities, a whole census is taken."""
-_KINDS = {
+_KINDS: dict[str | None, str] = {
     "schemaMetadata": "schema",
     "editableSchemaMetadata": "column documentation",
     "viewProperties": "SQL",
