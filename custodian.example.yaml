@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=docs/custodian.schema.json
-# Copy this to custodian.yaml and keep what you need. Every key is optional; docs/settings.md lists them all.
+# Copy this to custodian.yaml and keep what you need. Every key is optional; the schema above lists them all.
 
 write: false                  # runs only show their plan until this is true
 schedule: "0 6 * * *"

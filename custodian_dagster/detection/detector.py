@@ -107,6 +107,7 @@ class Detector(Generic[Result]):
     """False where the settings name its whole input, so that an empty catalogue is no error."""
 
     owns: Owned = field(default_factory=Owned)
+    """The labels and assertions that are defined, removed again and purged. Writing any other is an error."""
     wakes_on: Wakes = Wakes()
     accept: Callable[[Acceptance, Estate, Run], Taken | None] | None = None
     """Its part of `custodian accept`. None when the request is not meant for it."""

@@ -53,11 +53,12 @@ class LlmSettings(SettingsGroup):
     fallbacks: Annotated[
         tuple[Endpoint, ...], BeforeValidator(_endpoints, json_schema_input_type=str | list[str | Endpoint])
     ] = ()
-    """Tried in order when a model fails or its reply is not valid."""
+    """Tried in order when a model fails or its reply is not valid.
+    One of the same provider, with no `api_base` or `api_key` of its own, shares the first model's."""
     timeout: Duration = timedelta(seconds=60)
     """How long to wait for one reply."""
     tokens_per_minute: int = Field(30_000, ge=500)
-    """Calls wait so as to stay under this."""
+    """Calls wait so as to stay under this. Each run counts for itself."""
     tokens_per_run: int = Field(100_000, ge=0)
     """Once this is spent, templates do the rest."""
     reply_tokens: int = Field(2000, ge=50)

@@ -43,7 +43,8 @@ def _parse_bytes(value: object) -> object:
 
 
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_parse_bytes, json_schema_input_type=int | str)]
-_Argument = StrictBool | StrictInt | StrictFloat | SecretStr
+_Value = StrictBool | StrictInt | StrictFloat | SecretStr
+_Argument = _Value | tuple[_Value, ...]
 
 
 def _revealed(argument: object) -> Any:
@@ -69,7 +70,7 @@ class WarehouseSettings(SettingsGroup):
     """The platform in the urns of its datasets, such as `postgres`."""
     url: SecretStr
     """A SQLAlchemy-style URL. A relative file starts at the folder of the settings file."""
-    connect_args: dict[str, _Argument | tuple[_Argument, ...] | dict[str, _Argument]] = Field({}, repr=False)
+    connect_args: dict[str, _Argument | dict[str, _Argument]] = Field({}, repr=False)
     """Keyword arguments for the driver, such as a key file or an OAuth client. Their values are kept secret."""
     name: str | None = None
     """What reports call it. By default its platform and its database or file."""
@@ -86,9 +87,9 @@ class WarehouseSettings(SettingsGroup):
     max_bytes: ByteSize | None = None
     """The most that one query may scan, on engines that can estimate it: BigQuery, Snowflake and PostgreSQL."""
     batch_size: int = Field(default=50, ge=1, le=200)
-    """How many tables one freshness query measures."""
+    """How many tables one freshness or volume query measures."""
     connections: int = Field(default=4, ge=1, le=32)
-    """How many freshness queries may run on it at once."""
+    """How many such queries may run on it at once. A DuckDB file takes one."""
     usage: bool = True
     """Whether the sweep reads the warehouse's own record of reads and writes."""
     replicas: tuple[SecretStr, ...] | None = None

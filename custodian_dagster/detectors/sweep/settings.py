@@ -55,10 +55,13 @@ class SweepSettings(SettingsGroup):
     threshold_without_usage: Score = 0.80
     """The same, where the table's usage is not observed."""
     stale_after: Duration = timedelta(days=90)
+    """How old a table's last data write must be to add to the score."""
     read_window: Duration = timedelta(days=100)
     """A query or a job run this recent keeps a table. Longer than a quarter, so that period-end readers are seen."""
     write_window: Duration = timedelta(days=30)
+    """A write this recent keeps a table, unless the table was measured as unread."""
     new_for: Duration = timedelta(days=30)
+    """How long a table is spared after it was created."""
     lost_consumer_for: Duration = timedelta(days=7)
     """How long a table is spared after it has lost its last consumer."""
     usage_gap: Duration = timedelta(days=3)
