@@ -29,7 +29,6 @@ def latest_census_asset(wiring: Wiring) -> dg.AssetsDefinition:
         description="The last whole census, with the entities that changed since. The change sensor materializes it.",
         kinds={"datahub", "parquet"},
         partitions_def=None,
-        io_manager_key=None,
     )
     def latest_census(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
         steward: Steward = context.resources.custodian

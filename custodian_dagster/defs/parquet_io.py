@@ -12,7 +12,7 @@ from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.files import file_exists
-from custodian_dagster.storage.latest_census import save_census, with_later_changes, with_unchanged
+from custodian_dagster.storage.latest_census import load_latest, save_census, with_later_changes, with_unchanged
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.past_days import holds_later, is_history
 from custodian_dagster.storage.results import load_result, save_result
@@ -65,6 +65,8 @@ class ParquetIOManager(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Any:
         with clear_failures():
+            if context.has_asset_key and context.asset_key.path[-1] == Results.LATEST_CENSUS:
+                return load_latest(self._results)
             if not context.has_asset_key or not context.has_asset_partitions:
                 assert context.upstream_output is not None
                 return self._load([self._step_path(context.upstream_output)], "An earlier step")

@@ -12,6 +12,7 @@ from custodian_dagster.catalog.mutations import Deletion
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.changes import effects
 from custodian_dagster.changes.watcher import Position, look
+from custodian_dagster.definitions import build_definitions
 from custodian_dagster.defs.extensions.changes import CAUSE_TAG, CENSUS_TAG
 from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.detection.incremental import NeedsWholeCensus, merge_changes
@@ -270,3 +271,21 @@ def test_the_index_of_status_takes_new_lineage_in_place_and_is_made_anew_for_a_n
     assert [node.name for node, _ in index.upstream(index.of_urn(urn("shop.mart")))] == ["shop.mart", "shop.other"]
     site.add(table("shop.new"))
     assert not index.take_changes(merge(site, urn("shop.new")))
+
+
+def test_a_teams_own_asset_can_take_the_latest_census_as_its_input(site):
+    site.add(table("shop.orders"))
+    take_whole(site)
+    site.add(table("shop.refunds"))
+    merge(site, urn("shop.refunds"))
+
+    @dg.asset
+    def names(latest_census):
+        return sorted(each.name for each in latest_census.datasets)
+
+    job = dg.define_asset_job("read", [names])
+    merged = dg.Definitions.merge(build_definitions(site.settings), dg.Definitions(assets=[names], jobs=[job]))
+    assert merged.resolve_job_def("read").execute_in_process().output_for_node("names") == [
+        "shop.orders",
+        "shop.refunds",
+    ]

@@ -102,14 +102,13 @@ def page(browser, address):
 
 
 def test_each_group_of_the_graph_opens_into_its_assets(browser, address):
-    # The graph draws only what is in view.
-    url, wide = f"{address}/locations/custodian/jobs/custodian_daily", {"width": 3600, "height": 1800}
-    with open_tab(browser, url, within=address, viewport=wide) as tab:
-        boxes = tab.page.locator("foreignObject")
+    # A graph draws only what is in view, and the whole job's is larger than a screen.
+    groups, wide = f"{address}/locations/custodian/asset-groups", {"width": 2400, "height": 1600}
+    with open_tab(browser, f"{address}/server_info", within=address, viewport=wide) as tab:
         for group, assets in GROUPS.items():
-            boxes.get_by_text(group).first.dispatch_event("click", timeout=60_000)
+            tab.page.goto(f"{groups}/{group}/lineage")
             for asset in assets:
-                expect(boxes.get_by_text(asset, exact=True)).to_be_visible(timeout=60_000)
+                expect(tab.page.locator("foreignObject").get_by_text(asset, exact=True)).to_be_visible(timeout=60_000)
 
 
 @pytest.mark.parametrize("asset", HEADLINES)
