@@ -23,7 +23,6 @@ from custodian_dagster.status.board import Board
 from custodian_dagster.status.index import TableIndex, index_path
 from custodian_dagster.status.standing import Fault, Stamp, Standing, Update, stamp_of
 from custodian_dagster.storage.files import StorageError, file_exists
-from custodian_dagster.storage.latest_census import load_latest
 from custodian_dagster.storage.layout import Results
 from custodian_dagster.storage.lock import history_lock
 from custodian_dagster.storage.state import StateStore
@@ -50,6 +49,9 @@ def record_causes(estate: Estate, run: Run) -> None:
 
 
 def stored_census(settings: Settings) -> Estate | None:
+    # An answer from the index never loads Arrow.
+    from custodian_dagster.storage.latest_census import load_latest
+
     return load_latest(Results(settings.storage_url))
 
 
