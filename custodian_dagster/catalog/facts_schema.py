@@ -2,13 +2,15 @@
 
 from functools import lru_cache
 from itertools import chain, compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from custodian_dagster.catalog.protocol import Json
 from custodian_dagster.model.urns import simple_field_path
-from custodian_dagster.storage.packed_columns import ColumnLists, PackedColumns
+
+if TYPE_CHECKING:
+    from custodian_dagster.storage.packed_columns import ColumnLists
 
 _NOTHING: Json = {}
 
@@ -51,6 +53,9 @@ def schema_facts(schema: Json, edits: Json | None) -> dict[str, Any]:
 def packed_schema_facts(given: Schema | Json, edits: Json | None) -> dict[str, Any]:
     schema = given if isinstance(given, Schema) else _decode(msgspec.json.encode(given))
     fields = schema.fields
+    # It loads Arrow, which `status` does without.
+    from custodian_dagster.storage.packed_columns import ColumnLists, PackedColumns
+
     lists = ColumnLists(
         paths := [each.field_path for each in fields],
         [each.native_data_type for each in fields],
@@ -84,7 +89,7 @@ def _kind(union: bytes) -> str:
     return member.rpartition(".")[2].removesuffix("Type").lower()
 
 
-def _add_texts(lists: ColumnLists, fields: list[_Field], edits: Json) -> None:
+def _add_texts(lists: "ColumnLists", fields: list[_Field], edits: Json) -> None:
     edited = {simple_field_path(edit["fieldPath"]): edit for edit in edits.get("editableSchemaFieldInfo", ())}
     descriptions = [each.description for each in fields]
     labels = [
