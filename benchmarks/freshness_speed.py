@@ -123,7 +123,7 @@ def compare(engine: str) -> list[Figure]:
             f"dbt's {peer}: {ranged(dbt, 's', 2)}",
             f"{ranged(ratios, 'x')} faster",
             f"{target}x" if target else "",
-            median(dbt) / median(custodian) >= target if target else None,
+            median(ratios) >= target if target else None,
         )
         for (what, peer, target), dbt, custodian in zip(measures, theirs, ours, strict=True)
         for ratios in [[one / other for one, other in zip(dbt, custodian, strict=True)]]
