@@ -90,6 +90,8 @@ class WarehouseSettings(SettingsGroup):
     """How many tables one freshness or volume query measures."""
     connections: int = Field(default=4, ge=1, le=32)
     """How many such queries may run on it at once. A DuckDB file takes one."""
+    sees_all_rows: bool = False
+    """Vouches that row policies, and views that filter by who is asking, hide no row from Custodian's account."""
     usage: bool = True
     """Whether the sweep reads the warehouse's own record of reads and writes."""
     replicas: tuple[SecretStr, ...] | None = None

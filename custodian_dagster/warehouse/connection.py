@@ -50,7 +50,8 @@ class Warehouse(ABC):
             raise TypeError(f"A warehouse runs only queries, not {type(query).__name__}")
         sql = query.sql(dialect=self.dialect, comments=False)
         budget = self.settings.max_bytes
-        self._check_visible(query)
+        if not self.settings.sees_all_rows:
+            self._check_visible(query)
         with self.watch.around(query):
             if budget and (estimate := self._estimate_bytes(sql)) is not None and estimate > budget:
                 raise OverBudget(f"the query would scan {_size(estimate)}, over the budget of {_size(budget)}")

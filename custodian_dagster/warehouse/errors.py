@@ -30,3 +30,7 @@ class RowsHidden(QueryFailed):
     """The query was not answered, since this account may be shown only some of the rows."""
 
     reason = "rows_hidden"
+
+    @classmethod
+    def by(cls, cause: str) -> "RowsHidden":
+        return cls(f"{cause}, so rows may be hidden. If Custodian's account sees them all, set `sees_all_rows`")

@@ -14,7 +14,8 @@ from sqlglot import exp
 from custodian_dagster.model.query_label import QUERY_LABEL
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.connection import Row, Warehouse
-from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
+from custodian_dagster.warehouse.errors import QueryFailed, RowsHidden, WarehouseDown
+from custodian_dagster.warehouse.personal_views import Name, names_in, personal_view
 from custodian_dagster.warehouse.tables import Table
 
 _CONNECT_SECONDS = 10
@@ -77,9 +78,12 @@ def session_setup(dialect: str, timeout_seconds: float) -> list[str]:
 class Server(Warehouse):
     """Any engine, listed through SQLAlchemy's inspector."""
 
+    _VIEWS = "information_schema.views"
+
     def __init__(self, settings: WarehouseSettings) -> None:
         super().__init__(settings)
         self._secrets: list[str] = []
+        self._in_full_view: set[Name] = set()
         self._url = self._read_url()
         try:
             self._engine = sqlalchemy.create_engine(self._url, poolclass=sqlalchemy.NullPool, **self._engine_options())
@@ -166,6 +170,35 @@ class Server(Warehouse):
             return column_type.compile(self._engine.dialect)
         except sqlalchemy.exc.CompileError:
             return "unknown"
+
+    def _check_visible(self, query: exp.Query) -> None:
+        """Once for each table. What the engine will not tell this account is taken to hide nothing."""
+        if not (names := names_in(query) - self._in_full_view):
+            return
+        view, has_policy = None, False
+        with suppress(QueryFailed):
+            view = personal_view(names, self._view_definitions, self.dialect)
+        if view:
+            raise RowsHidden.by(f"the view {view} filters by who is asking")
+        with suppress(QueryFailed):
+            has_policy = self._has_row_policy(query)
+        if has_policy:
+            raise RowsHidden.by("a row policy applies")
+        self._in_full_view |= names
+
+    def _view_definitions(self, names: set[Name]) -> list[Row]:
+        return self._rows_about(names, "table_schema, table_name, view_definition", self._VIEWS)
+
+    def _rows_about(self, names: set[Name], columns: str, listing: str) -> list[Row]:
+        """From a listing of the catalogue. The first two columns are the schema and the name."""
+        # SQL may spell a name in any case, and LOWER would make the engine go through every table.
+        spelled = self._texts(each for _, name in names for each in (name, name.lower(), name.upper()))
+        wanted = {(schema.casefold(), name.casefold()) for schema, name in names}
+        rows = self._fetch(f"SELECT {columns} FROM {listing} WHERE table_name IN ({spelled})")
+        return [row for row in rows if wanted & {(row[0].casefold(), row[1].casefold()), ("", row[1].casefold())}]
+
+    def _has_row_policy(self, query: exp.Query) -> bool:
+        return False
 
     def _execute(self, sql: str) -> list[Row]:
         with self._driver_errors():

@@ -1,5 +1,6 @@
 """Rows that Custodian's account is not shown make no table empty, stale, short or stable."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -7,20 +8,41 @@ import pytest
 from custodian_dagster.detectors.drift.measure.counting import count_shard
 from custodian_dagster.detectors.freshness.model.verdicts import Sighting
 from custodian_dagster.detectors.volume.model.monitors import Query
+from custodian_dagster.warehouse.servers import Server
 from tests.support.features import shard_for, table_source
 from tests.support.freshness import NOW, judged, measure_tables
 from tests.support.volume import count
 
-pytestmark = pytest.mark.on("postgres")
-
 ROWS = [("2026-03-01 12:00:00", "ann"), ("2026-03-10 11:00:00", "bob")]
 SECURE = "ALTER TABLE base ENABLE ROW LEVEL SECURITY"
+VOUCHED = {"sees_all_rows": True}
 POLICY = "row-level security"
 HIDDEN = {
     "no-policy": ("base", [SECURE], POLICY),
     "only-old-rows": ("base", [SECURE, "CREATE POLICY old ON base USING (owner = 'ann')"], POLICY),
     "behind-a-view": ("v", [SECURE, "CREATE VIEW v WITH (security_invoker) AS SELECT * FROM base"], POLICY),
     "own-rows": ("v", ["CREATE VIEW v AS SELECT * FROM base WHERE owner = current_user"], "who is asking"),
+    "in-a-function": (
+        "v",
+        [
+            "CREATE FUNCTION uid() RETURNS text LANGUAGE sql AS $$ select current_setting('jwt.sub', true) $$",
+            "CREATE VIEW v AS SELECT * FROM base WHERE owner = uid()",
+        ],
+        "who is asking",
+    ),
+    "from-a-function": (
+        "v",
+        [
+            "CREATE FUNCTION own() RETURNS SETOF base LANGUAGE sql AS 'select * from base where owner = session_user'",
+            "CREATE VIEW v AS SELECT * FROM own()",
+        ],
+        "who is asking",
+    ),
+    "by-another-name": (
+        "v",
+        ["CREATE VIEW v AS WITH me AS (SELECT user AS login) SELECT base.* FROM base JOIN me ON login = owner"],
+        "who is asking",
+    ),
     "tenant": (
         "v",
         [
@@ -32,11 +54,13 @@ HIDDEN = {
 }
 
 
-@pytest.mark.parametrize(("name", "statements", "cause"), HIDDEN.values(), ids=HIDDEN)
-def test_every_detector_names_the_cause(scratch, name, statements, cause):
-    for table in ("base", "open"):
+def create(scratch, *tables):
+    for table in tables:
         scratch.create(table, {"at": "TIMESTAMP", "owner": "TEXT"}, ROWS)
-    scratch.execute(*statements)
+
+
+def assert_every_detector_names_the_cause(scratch, name, cause):
+    create(scratch, "open")
     verdict, _ = judged(scratch, name, last_seen=Sighting(NOW - timedelta(days=1), 2))
     assert (verdict.state, verdict.reason) == ("UNMEASURED", "rows_hidden")
     volume = count(scratch, {name: Query("at"), "open": Query("at")})
@@ -46,14 +70,88 @@ def test_every_detector_names_the_cause(scratch, name, statements, cause):
     assert (volume["open"].later_rows, measure_tables(scratch, [name, "open"])[1]["open"].rows) == (1, 2)
 
 
+@pytest.fixture
+def unity_catalog(scratch):
+    """Spark has no information schema, so on Databricks a test fills look-alikes of its two listings."""
+
+    def add(listing, *cells):
+        if scratch.engine == "databricks":
+            scratch.execute(f"INSERT INTO information_schema.{listing} VALUES {scratch.values([('sales', *cells)])}")
+
+    if scratch.engine == "databricks":
+        scratch.execute(
+            "CREATE SCHEMA information_schema",
+            "CREATE TABLE information_schema.views (table_schema STRING, table_name STRING, view_definition STRING)",
+            "CREATE TABLE information_schema.row_filters (table_schema STRING, table_name STRING)",
+        )
+    yield add
+    if scratch.engine == "databricks":
+        scratch.execute("DROP SCHEMA information_schema CASCADE")
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(("name", "statements", "cause"), HIDDEN.values(), ids=HIDDEN)
+def test_postgres_hides_rows_in_several_ways(scratch, name, statements, cause):
+    create(scratch, "base")
+    scratch.execute(*statements)
+    assert_every_detector_names_the_cause(scratch, name, cause)
+
+
+@pytest.mark.on("trino", "bigquery", "databricks", "snowflake")
+def test_a_row_policy_is_found(scratch, unity_catalog, monkeypatch):
+    create(scratch, "guarded")
+    unity_catalog("row_filters", "guarded")
+    if scratch.engine == "snowflake":
+        # The emulator has no policies, so the plan is written as in Snowflake's manual.
+        plan, execute = [('{"Operations": [[{"objects": ["guarded (+ RowAccessPolicy)"]}]]}',)], Server._execute
+        monkeypatch.setattr(
+            Server, "_execute", lambda self, sql: plan if re.search("EXPLAIN.*guarded", sql) else execute(self, sql)
+        )
+    assert_every_detector_names_the_cause(scratch, "guarded", "a row policy applies")
+    assert judged(scratch, "guarded", warehouse=VOUCHED)[0].state == ("STALE" if scratch.engine == "trino" else "FRESH")
+    if scratch.engine == "trino":
+        scratch.create_as("VIEW", "t", "SELECT * FROM guarded")
+        assert judged(scratch)[0].state == "FRESH", "its owner sees every row"
+        scratch.execute("CREATE OR REPLACE VIEW t SECURITY INVOKER AS SELECT * FROM guarded")
+        assert judged(scratch)[0].reason == "rows_hidden"
+
+
+@pytest.mark.on("mysql", "trino", "bigquery", "databricks", "snowflake")
+def test_a_view_that_filters_by_who_is_asking_is_found_behind_another(scratch, unity_catalog):
+    create(scratch, "base")
+    who = {"mysql": "USER()", "bigquery": "IF(TRUE, 'x', SESSION_USER())", "trino": "current_user"}
+    who = who.get(scratch.engine, "CURRENT_USER()")
+    at, owner, base, mine = map(scratch.quoted, ("at", "owner", "base", "mine"))
+    views = {
+        "mine": f"SELECT * FROM {base} WHERE {owner} IN ('ann', {who})",
+        "v": f"SELECT * FROM {mine}",
+        "t": f"SELECT {at}, {owner} = {who} AS own FROM {base} WHERE {owner} <> 'current_user()'",
+    }
+    for name, query in views.items():
+        scratch.create_as("VIEW", name, query)
+        unity_catalog("views", name, query)
+    if scratch.engine == "mysql":
+        scratch.execute(f"GRANT SHOW VIEW ON {scratch.schema}.* TO {scratch.schema}@'127.0.0.1'")
+    try:
+        assert_every_detector_names_the_cause(scratch, "v", "the view mine filters by who is asking")
+        assert (judged(scratch)[0].state, judged(scratch, "v", warehouse=VOUCHED)[0].state) == ("FRESH", "STALE")
+    finally:
+        if scratch.engine == "mysql":
+            scratch.execute(f"REVOKE SHOW VIEW ON {scratch.schema}.* FROM {scratch.schema}@'127.0.0.1'")
+
+
+@pytest.mark.on("postgres")
 def test_a_view_that_hides_no_row_and_an_account_that_sees_all_are_measured(scratch):
-    scratch.create("base", {"at": "TIMESTAMP", "owner": "TEXT"}, ROWS)
+    create(scratch, "base")
     scratch.execute(
         SECURE,
-        "CREATE VIEW t AS SELECT at, owner = current_user AS own FROM base WHERE current_setting('TimeZone') <> ''",
+        "CREATE VIEW t AS SELECT at, owner = current_user AS own FROM base "
+        "WHERE current_setting('TimeZone') <> '' AND owner <> 'END USER'",
     )
     assert judged(scratch)[0].state == "FRESH"
     scratch.execute(f"ALTER ROLE {scratch.account} BYPASSRLS")
     verdict, _ = judged(scratch, "base")
     scratch.execute(f"ALTER ROLE {scratch.account} NOBYPASSRLS")
     assert verdict.state == "FRESH"
+    scratch.execute(f"CREATE POLICY every_row ON base TO {scratch.account} USING (true)")
+    assert judged(scratch, "base", warehouse=VOUCHED)[0].state == "FRESH"

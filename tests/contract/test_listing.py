@@ -17,6 +17,7 @@ IN_CATALOGUE = {"ID": "NUMBER(38,0)", "amount": "FLOAT", "note": "VARCHAR(length
 def test_tables_views_and_columns_are_listed_as_the_warehouse_spells_them(scratch):
     folds = scratch.engine in ("trino", "databricks", "bigquery")
     name, at = ("odd_name", "at") if folds else ("Odd 100% 'name':x", "At")
+    name = name.replace("'", "") if scratch.engine == "snowflake" else name
     scratch.create(name, {at: "TIMESTAMP", "day": "DATE", "n": "BIGINT", "note": "VARCHAR(9)", "z": "TIMESTAMPTZ"})
     scratch.create_as("VIEW", "v", f"SELECT 1 AS {scratch.quoted('one')}")
     with open_warehouse(scratch.settings()) as warehouse:

@@ -8,7 +8,8 @@ from typing import Any
 
 from custodian_dagster.model.query_label import QUERY_LABEL
 from custodian_dagster.warehouse.connection import Row
-from custodian_dagster.warehouse.errors import QueryFailed
+from custodian_dagster.warehouse.errors import QueryFailed, RowsHidden
+from custodian_dagster.warehouse.personal_views import Name
 from custodian_dagster.warehouse.servers import Server
 from custodian_dagster.warehouse.tables import Table
 
@@ -48,13 +49,25 @@ class BigQuery(Server):
                 rows += [(table.schema, table.name, field.name, _type_of(field)) for field in fields]
         return rows
 
+    def _view_definitions(self, names: set[Name]) -> list[Row]:
+        rows: list[Row] = []
+        for schema, name in sorted(names):
+            with suppress(QueryFailed), self._driver_errors():
+                rows.append((schema, name, self._client.get_table(f"{schema}.{name}").view_query))
+        return rows
+
     def _estimate_bytes(self, sql: str) -> int:
         with self._driver_errors():
             return int(self._job(sql, dry_run=True).total_bytes_processed or 0)
 
     def _execute(self, sql: str) -> list[Row]:
         with self._driver_errors():
-            return [tuple(row) for row in self._job(sql, dry_run=False).result()]
+            job = self._job(sql, dry_run=False)
+            rows = [tuple(row) for row in job.result()]
+        security = job._properties.get("statistics", {}).get("rowLevelSecurityStatistics", {})
+        if security.get("rowLevelSecurityApplied") and not self.settings.sees_all_rows:
+            raise RowsHidden.by("a row policy applies")
+        return rows
 
     def _failure(self, error: BaseException) -> QueryFailed:
         """Without the address of the request, which the client puts first."""

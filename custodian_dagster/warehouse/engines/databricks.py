@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from custodian_dagster.warehouse.connection import Row
 from custodian_dagster.warehouse.errors import QueryFailed
+from custodian_dagster.warehouse.personal_views import names_in
 from custodian_dagster.warehouse.servers import Server
 from custodian_dagster.warehouse.tables import Table
 
@@ -29,6 +30,9 @@ class Databricks(Server):
                         if not is_temporary:
                             tables[schema, name] = Table(catalog, schema, name, is_view=what == "VIEWS")
         return [tables[key] for key in sorted(tables)]
+
+    def _has_row_policy(self, query: exp.Query) -> bool:
+        return bool(self._rows_about(names_in(query), "table_schema, table_name", "information_schema.row_filters"))
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
         """The driver's inspector fails on a whole table for one column of a type that it does not know."""

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from custodian_dagster.warehouse.connection import Row
 from custodian_dagster.warehouse.errors import QueryFailed, RowsHidden
+from custodian_dagster.warehouse.personal_views import WHO_IS_ASKING, filters_by_account
 from custodian_dagster.warehouse.servers import Server
 from custodian_dagster.warehouse.tables import Table
 
@@ -26,21 +27,28 @@ _ATTRIBUTES = (
     "SELECT {owner}, attname, CASE t.typtype WHEN 'e' THEN 'enum' ELSE format_type(type, modifier) END "
     "FROM typed JOIN pg_catalog.pg_type t ON t.oid = type AND t.typtype <> 'd' ORDER BY attnum"
 )
-# Views that filter by who is asking, themselves or in a view that they read.
-_PERSONAL_VIEWS = (
+# Each view with the SQL of those that it reads, itself included, and the functions in them that ask who is reading.
+_REACHED_VIEWS = (
     f"WITH RECURSIVE reached AS (SELECT n.nspname, c.relname, c.oid FROM {_CLASSES} "
     f"WHERE c.relkind = 'v' AND {_OWN_SCHEMA} AND c.relname IN ({{names}}) UNION "
     "SELECT nspname, reached.relname, v.oid FROM reached JOIN pg_catalog.pg_rewrite r ON r.ev_class = reached.oid "
     "JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid "
     "JOIN pg_catalog.pg_class v ON v.oid = d.refobjid AND v.relkind = 'v') "
-    "SELECT nspname, relname FROM reached WHERE pg_get_viewdef(oid) ~ "
-    r"""'\m(WHERE|JOIN|HAVING)\M.*\m((CURRENT_USER|SESSION_USER|CURRENT_ROLE|USER|pg_has_role)\M"""
-    r"""|current_setting\(''\w+\.)'"""
+    "SELECT nspname, relname, pg_get_viewdef(oid), ARRAY(SELECT lower(f.proname) FROM pg_catalog.pg_rewrite r "
+    "JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid "
+    "JOIN pg_catalog.pg_proc f ON d.refclassid = 'pg_catalog.pg_proc'::regclass AND f.oid = d.refobjid "
+    "WHERE r.ev_class = reached.oid AND CASE WHEN f.prokind = 'f' THEN pg_get_functiondef(f.oid) END ~* "
+    rf"'\m({WHO_IS_ASKING})\M|current_setting\(''\w+\.') FROM reached"
 )
 _QUERY_CANCELED, _INSUFFICIENT_PRIVILEGE = "57014", "42501"
 
 
 class Postgres(Server):
+    def _connect(self) -> None:
+        super()._connect()
+        if self.settings.sees_all_rows:
+            self._connection.exec_driver_sql("SET row_security = on")
+
     def tables(self) -> list[Table]:
         sql = (
             "SELECT current_database(), n.nspname, c.relname, c.relkind = 'v', pn.nspname || '.' || p.relname "
@@ -73,18 +81,19 @@ class Postgres(Server):
     def _check_visible(self, query: exp.Query) -> None:
         tables, known = list(query.find_all(exp.Table)), self._personal_views
         if new := {table.name for table in tables} - known.keys():
-            found = self._fetch(_PERSONAL_VIEWS.format(names=self._texts(new)))
+            reached = self._fetch(_REACHED_VIEWS.format(names=self._texts(new)))
+            found = [(schema, view) for schema, view, sql, own in reached if filters_by_account(sql, self.dialect, own)]
             known.update({name: {schema for schema, view in found if view == name} for name in new})
         for table in tables:
             if (schemas := known[table.name]) and table.db in ("", *schemas):
-                raise RowsHidden(f"the view {table.name} filters its rows by who is asking, so some may be hidden")
+                raise RowsHidden.by(f"the view {table.name} filters by who is asking")
 
     def _failure(self, error: BaseException) -> QueryFailed:
         code = getattr(error, "pgcode", None) or getattr(error, "sqlstate", None)
         # The function's name is the same in every language of the server.
         source = getattr(getattr(error, "diag", None), "source_function", None)
         if (code, source) == (_INSUFFICIENT_PRIVILEGE, "check_enable_rls"):
-            return RowsHidden("row-level security may hide rows from Custodian's account, which lacks BYPASSRLS")
+            return RowsHidden.by("row-level security applies to an account without BYPASSRLS")
         return self._timed_out() if code == _QUERY_CANCELED else super()._failure(error)
 
     def _estimate_bytes(self, sql: str) -> int:

@@ -9,6 +9,10 @@ class Redshift(InformationSchema):
     # Unlike information_schema, these have external tables and the columns of late-binding views.
     _TABLES = "svv_tables"
     _COLUMNS = "svv_columns"
+    _VIEWS = (
+        "(SELECT schemaname AS table_schema, viewname AS table_name, definition AS view_definition "
+        "FROM pg_catalog.pg_views) AS views"
+    )
     _SYSTEM_SCHEMAS = ("information_schema", "pg_automv", "pg_catalog", "pg_internal")
 
     def _read_url(self) -> sqlalchemy.URL:

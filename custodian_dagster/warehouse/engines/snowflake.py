@@ -4,6 +4,8 @@ import json
 import os
 from typing import Any
 
+from sqlglot import exp
+
 from custodian_dagster.warehouse.engines.information_schema import InformationSchema
 
 
@@ -15,6 +17,12 @@ class Snowflake(InformationSchema):
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         return {"platform_detection_timeout_seconds": 0.0, "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False}}
 
+    def _has_row_policy(self, query: exp.Query) -> bool:
+        """The plan tells any account, and also of the tables behind a view."""
+        return "(+ RowAccessPolicy)" in self._plan(query.sql(self.dialect, comments=False))
+
     def _estimate_bytes(self, sql: str) -> int:
-        plan = json.loads(self._fetch(f"EXPLAIN USING JSON {sql}")[0][0])
-        return int(plan.get("GlobalStats", {}).get("bytesAssigned", 0))
+        return int(json.loads(self._plan(sql)).get("GlobalStats", {}).get("bytesAssigned", 0))
+
+    def _plan(self, sql: str) -> str:
+        return str(self._fetch(f"EXPLAIN USING JSON {sql}")[0][0])

@@ -1,6 +1,7 @@
 """Google's client and SQLAlchemy dialect, with BigQuery's REST API answered in this process by ZetaSQL.
 
 ZetaSQL is BigQuery's SQL front end, and has a reference engine. It knows nothing of rights, partitions or bytes.
+A table named `guarded` is said to have a row policy.
 """
 
 import ctypes
@@ -88,7 +89,7 @@ class BigQuery(Engine):
         request = service.RegisterCatalogRequest()
         request.simple_catalog.builtin_function_options.language_options.CopyFrom(self._language)
         self._catalog = self._call("RegisterCatalog", request, service.RegisterResponse).registered_id
-        self._tables, self._jobs = {}, {}
+        self._tables, self._jobs, self._fields = {}, {}, {}
         self.listed = {}
         """More of what the API says about a table, by its name."""
         self.calls = []
@@ -136,12 +137,18 @@ class BigQuery(Engine):
         self._tables[table] += f" UNION ALL {self._select(types, rows)}"
 
     def drop(self, name):
-        for kept in (self._made, self._tables, self.listed):
+        for kept in (self._made, self._tables, self._fields, self.listed):
             kept.pop(name, None)
 
     def _table(self, name):
         reference = {"projectId": self.database, "datasetId": self.schema, "tableId": name}
         return {"tableReference": reference, "type": self._made[name][0], **self.listed.get(name, {})}
+
+    def _fields_of(self, name):
+        if name not in self._fields:
+            columns, _ = self._evaluate(f"SELECT * FROM {self.quoted(name)} LIMIT 0")
+            self._fields[name] = [_field(each.name, each.type) for each in columns if each.name != "_PARTITIONTIME"]
+        return self._fields[name]
 
     def _answer(self, method, path, data=None, **_):
         self.calls.append(path)
@@ -151,9 +158,8 @@ class BigQuery(Engine):
             case ["datasets", _, "tables"]:
                 return {"tables": [self._table(name) for name in sorted(self._tables)]}
             case ["datasets", _, "tables", name]:
-                columns, _ = self._evaluate(f"SELECT * FROM {self.quoted(name)} LIMIT 0")
-                fields = [_field(each.name, each.type) for each in columns if not each.name.startswith("_PARTITION")]
-                return self._table(name) | {"schema": {"fields": fields}}
+                view = {"view": {"query": self._tables[name]}} if self._made[name][0] == "VIEW" else {}
+                return self._table(name) | view | {"schema": {"fields": self._fields_of(name)}}
             case ["jobs"]:
                 return self._run(data)
             case ["jobs", job]:
@@ -173,5 +179,7 @@ class BigQuery(Engine):
             rows = [{"f": list(map(_cell, row.cell))} for row in content.table_data.row]
             fields = [_field(f"f{at}", column.type) for at, column in enumerate(columns)]
             results |= {"schema": {"fields": fields}, "rows": rows, "totalRows": str(len(rows))}
+        if "`guarded`" in job["configuration"]["query"]["query"]:
+            job["statistics"] = {"rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}}
         self._jobs[job["jobReference"]["jobId"]] = job | {"status": status}, results
         return job | {"status": status}

@@ -1,6 +1,7 @@
 """Trino, Spark and a Snowflake emulator, on loopback, from the folder that `make test-engines` fills."""
 
 import atexit
+import json
 import os
 import subprocess
 import tempfile
@@ -10,12 +11,22 @@ from datetime import UTC
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 from tests.support.engines.base import CELL_GAP, ROW_GAP, Engine
 from tests.support.postgres import free_port
 
 FOLDER = os.environ.get("CUSTODIAN_TEST_ENGINES")
 # Thousands of small queries end before the optimising compiler would have paid for itself.
 JAVA_OPTIONS = ("-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:ReservedCodeCacheSize=400M")
+TRINO_RULES = {
+    "catalogs": [{"user": "admin", "allow": "all"}, {"allow": "read-only"}],
+    "tables": [
+        {"user": "admin", "privileges": ["SELECT", "INSERT", "OWNERSHIP", "GRANT_SELECT"]},
+        {"table": "guarded", "privileges": ["SELECT"], "filter": "owner = 'ann'"},
+        {"privileges": ["SELECT"]},
+    ],
+}
 
 
 class Served(Engine):
@@ -57,7 +68,7 @@ class Trino(Served):
             "plugin/.keep": "",
             "etc/catalog/shop.properties": "connector.name=memory\nmemory.splits-per-node=1",
             "etc/access-control.properties": "access-control.name=file\nsecurity.config-file=etc/rules.json",
-            "etc/rules.json": '{"catalogs": [{"user": "admin", "allow": "all"}, {"allow": "read-only"}]}',
+            "etc/rules.json": json.dumps(TRINO_RULES),
             "etc/config.properties": f"http-server.http.port={self.port}\ndiscovery.uri=http://{address}\n"
             "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
             "query.max-length=20000000\ntask.concurrency=1\nquery.max-hash-partition-count=1\n"
@@ -87,8 +98,8 @@ class Snowflake(Served):
         import snowflake.connector
 
         super().__init__()
-        program = Path(FOLDER) / "fakesnow" / "bin" / "uvicorn"
-        self._serve([program, "fakesnow.server:app", "--host", "127.0.0.1", "--port", self.port], "Uvicorn running")
+        python, script = Path(FOLDER) / "fakesnow" / "bin" / "python", Path(__file__).with_name("serve_fakesnow.py")
+        self._serve([python, "-I", script, self.port], "Uvicorn running")
         self.arguments = {"host": "127.0.0.1", "port": self.port, "protocol": "http"}
         place = {"account": "local", "user": "admin", "password": "any", "database": "SHOP", "schema": "SALES"}
         quiet = {"platform_detection_timeout_seconds": 0.0, "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False}}
@@ -99,6 +110,11 @@ class Snowflake(Served):
 
     def settings(self, **overrides):
         return super().settings(**{"connect_args": self.arguments, **overrides})
+
+    def _create(self, table, columns):
+        if "'" in table:
+            pytest.skip("fakesnow cannot create a table with an apostrophe in its name")
+        super()._create(table, columns)
 
     def _select(self, types, rows):
         return f"VALUES {self.values(rows)}"
