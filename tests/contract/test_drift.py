@@ -255,3 +255,17 @@ def test_categories_that_differ_in_case_or_a_last_space_are_told_apart(scratch):
     frame = frame.assign(loud=channel.mask(today, channel.str.upper()), padded=channel.mask(today, channel + " "))
     source = source_of(scratch, frame, loud=CASE_BLIND.get(scratch.engine, "TEXT"))
     assert reasons(shard_for(source)) == {"loud": "new_values", "padded": "new_values"}
+
+
+@pytest.mark.on("duckdb")
+def test_text_of_which_only_the_start_is_compared_is_not_called_stable(scratch):
+    frame = feature_frame(days=15, rows=40)[["at", "channel"]]
+    frame["document"] = "x" * 300 + frame["channel"].mask(since(frame), "broken")
+    assert reasons(shard_for(source_of(scratch, frame))) == {"document": "free_text"}
+
+
+@pytest.mark.on("sqlite")
+def test_words_in_a_column_that_is_declared_numeric_are_compared(scratch):
+    frame = feature_frame(days=15, rows=160)[["at", "channel"]]
+    frame["channel"] = frame["channel"].mask(since(frame), "broken").mask(frame.index % 4 == 0, "7")
+    assert reasons(shard_for(source_of(scratch, frame, channel="INTEGER"))) == {"channel": "new_values"}

@@ -95,3 +95,42 @@ def test_data_in_another_format_is_not_passed_over(tmp_path):
     assert reasons(shard_for(FileSource(tmp_path))) == {}
     (tmp_path / "part-1.orc").write_text("ORC")
     assert "part-1.orc is neither Parquet nor CSV" in count_shard(shard_for(FileSource(tmp_path))).problem.detail
+
+
+@pytest.mark.parametrize("name", ["0001_part_00", "000001_0.gz", "2026-03-09.txt", "2026-03-09.json", "a.csv.1"])
+def test_a_numbered_file_that_is_not_read_leaves_no_verdict(tmp_path, name):
+    save(FRAME, tmp_path / "a.csv")
+    for note in ("README.txt", "manifest-7.json", "2026-03-09.md5"):
+        (tmp_path / note).write_text("not rows")
+    (tmp_path / name).touch()
+    assert reasons(shard_for(FileSource(tmp_path))) == {}
+    (tmp_path / name).write_text(BAD.to_csv())
+    assert f"{name} is neither" in count_shard(shard_for(FileSource(tmp_path))).problem.detail
+
+
+def test_backups_and_unfinished_downloads_are_not_data(tmp_path):
+    save(FRAME, tmp_path / "a.parquet")
+    for ending in (".bak", "~", ".part", ".3fA9c1B2"):
+        save(BAD, tmp_path / f"b.parquet{ending}")
+    assert reasons(shard_for(FileSource(tmp_path))) == {}
+
+
+def test_a_glob_takes_in_a_folder_that_is_named_like_its_files_and_no_other(tmp_path):
+    save(FRAME, tmp_path / "a.parquet")
+    save(BAD, tmp_path / "rejected" / "part-0.parquet")
+    assert reasons(shard_for(FileSource(tmp_path / "*"))) == {}
+    (tmp_path / "rejected").rename(tmp_path / "b.parquet")
+    assert reasons(shard_for(FileSource(tmp_path / "*.parquet"))) == {"amount": "sign"}
+
+
+@pytest.mark.parametrize("log", ["_delta_log", ".hoodie"])
+def test_a_plainly_named_partition_is_known_by_the_log_above_it(tmp_path, log):
+    save(FRAME, tmp_path / "2026" / "03" / "a.parquet")
+    (tmp_path / log).mkdir()
+    assert count_shard(shard_for(FileSource(tmp_path / "2026" / "03"))).problem.reason == "table_format"
+
+
+def test_text_that_one_file_holds_as_numbers_stays_text(tmp_path):
+    save(FRAME[~since(FRAME)], tmp_path / "earlier.parquet")
+    save(FRAME[since(FRAME)].assign(channel=lambda rows: rows.index % 3), tmp_path / "today.parquet")
+    assert reasons(shard_for(FileSource(tmp_path))) == {"channel": "new_values"}

@@ -132,10 +132,18 @@ def test_a_change_that_is_ordinary_for_the_column_is_quiet():
     assert (judged(weekly).state, judged(weekly, rule="classic").state) == ("STABLE", "DRIFTED")
 
 
-@pytest.mark.parametrize("days_alive", [1, 3])
-def test_identifiers_are_quiet(days_alive):
-    ids = [np.array([f"id{n + day * 600 // days_alive}" for n in range(600)], dtype=object) for day in range(29)]
+@pytest.mark.parametrize("rule", ["calibrated", "classic"])
+def test_text_that_never_repeats_is_not_called_stable_and_a_breakage_still_shows(rule):
+    mails = [np.array([f"{day}.{n}@example.com" for n in range(600)], dtype=object) for day in range(29)]
+    for days in (mails, with_last(mails, lambda x: "redacted " + x)):
+        assert (judged(days, rule=rule).state, judged(days, rule=rule).reason) == ("UNMEASURED", "free_text")
+    assert judged(with_last(mails, first_share(0.5, None)), rule=rule).state == "DRIFTED"
+
+
+def test_identifiers_that_recur_are_quiet_until_they_are_replaced():
+    ids = [np.array([f"id{n + day * 200}" for n in range(600)], dtype=object) for day in range(29)]
     assert judged(ids).state == "STABLE"
+    assert judged(with_last(ids, lambda x: "x" + x)).reason == "new_values"
 
 
 def test_a_sparse_column_has_only_its_missing_share_judged():

@@ -17,10 +17,16 @@ _PARQUET_MAGIC = b"PAR1"
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _READABLE = re.compile(r".*\.(parquet(\.\w+)?|parq|pq|[ct]sv(\.gz)?)", re.IGNORECASE)
 _OTHER_DATA = re.compile(
-    r".*\.(orc|avro|feather|arrow|(jsonl|ndjson)(\.\w+)?|json\.\w+|[ct]sv\.(bz2|zst|xz|lz4|snappy|zip))|part-.*\.json",
+    r".*\.(orc|avro|feather|arrow|(jsonl|ndjson)(\.\w+)?|json\.\w+|[ct]sv\.(bz2|zst|xz|lz4|snappy|zip))|part-.*\.json"
+    # Parts and daily exports are numbered or dated, which a schema or a note is not.
+    r"|(?!.*(manifest|schema|metadata|readme))(?=.*\d)([^.]*|.*\.(c?\d+|txt|dat|psv|json|xlsx?|gz|bz2|zst|zip|snappy))",
     re.IGNORECASE,
 )
-_WORK = re.compile(r"(\.|~\$).*|_[^=]*|[^=]*\.(tmp|crc|inprogress|_COPYING_)|.*_\$folder\$")
+_WORK = re.compile(
+    r"(\.|~\$).*|_[^=]*|.*(~|_\$folder\$)|[^=]*\.(tmp|crc|inprogress|_COPYING_|(file)?part|partial|crdownload|bak|old)"
+    # The AWS command line downloads under such a name.
+    r"|.*\.(parquet|csv)\.(?!\d+$)[0-9a-fA-F]{8}"
+)
 # Only the log of such a table tells which of its files are live. Replaced ones stay on disk.
 _TABLE_FORMATS = {
     "a Delta table": ("_delta_log",),
@@ -31,6 +37,8 @@ _TABLE_FORMATS = {
     "a Hive ACID table": ("_orc_acid_version", "delta_[0-9][0-9][0-9][0-9][0-9][0-9][0-9]_[0-9]*"),
     "the output of a Spark stream": ("_spark_metadata",),
 }
+# Their partitions may have any name, so the log may be any number of folders up.
+_FOUND_FROM_ANY_DEPTH = ("a Delta table", "a Hudi table")
 _NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 
 
@@ -59,15 +67,15 @@ def data_files(path: Path) -> list[Path]:
         names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207
         matches = [root / name for name in names if not any(map(_is_work, set(Path(name).parts) - set(pattern.parts)))]
     files = [match for match in matches if match.is_file()]
-    if not files:
-        found = [file for folder in matches for file in _walk(folder, set())]
-        _refuse_table_formats([*matches, *(file.parent for file in found)], root)
-        if other := next((file for file in found if _OTHER_DATA.fullmatch(file.name)), None):
-            raise _unreadable(f"{other} is neither Parquet nor CSV. Convert it, or narrow `path`, as in **/*.parquet")
-        # Hive and Trino write Parquet files with no suffix.
-        files = [file for file in found if _READABLE.fullmatch(file.name) or _start(file) == _PARQUET_MAGIC]
-    else:
-        _refuse_table_formats([file.parent for file in files], root)
+    # Beside files, only a partition is data, or a folder that is named like a file, as Spark writes them.
+    folders = [
+        match
+        for match in matches
+        if match.is_dir() and (not files or "=" in match.name or _READABLE.fullmatch(match.name))
+    ]
+    found = [file for folder in folders for file in _walk(folder, set())]
+    _refuse_table_formats([*folders, *(file.parent for file in (*files, *found))], root)
+    files += filter(_is_readable, found)
     disowned = {file for folder in {file.parent for file in files} for file in _uncommitted(folder)}
     if not (files := [file for file in files if file not in disowned]):
         raise NotMeasurable("not_found", f"no Parquet or CSV file is at {path}. Correct the rule's `path`")
@@ -78,6 +86,17 @@ def data_files(path: Path) -> list[Path]:
         if (target := file.resolve()) not in by_target or target == real / file.relative_to(root):
             by_target[target] = file
     return sorted(by_target.values())
+
+
+def _is_readable(file: Path) -> bool:
+    """Raises `NotMeasurable` if it is not, and yet seems to hold rows."""
+    # Hive and Trino write Parquet files with no suffix.
+    if _READABLE.fullmatch(file.name) or (start := _start(file)) == _PARQUET_MAGIC:
+        return True
+    if start and _OTHER_DATA.fullmatch(file.name):
+        fix = "Convert or rename it, or narrow `path`, as in **/*.parquet"
+        raise _unreadable(f"{file} is neither Parquet nor CSV by its name. {fix}")
+    return False
 
 
 def _uncommitted(folder: Path) -> Iterator[Path]:
@@ -109,11 +128,9 @@ def _refuse_table_formats(folders: Sequence[Path], root: Path) -> None:
     # `path` may name a partition, or Iceberg's `data`, below the folder that has the log.
     top = _table_root(root)
     top = top.parent if top.name == "data" else top
-    for folder in sorted(
-        {each for start in set(folders) for each in (start, *start.parents) if each.is_relative_to(top)}
-    ):
-        for what, signs in _TABLE_FORMATS.items():
-            if any(next(folder.glob(sign), None) for sign in signs):
+    for folder in sorted({each for start in set(folders) for each in (start, *start.parents)}):
+        for what in _TABLE_FORMATS if folder.is_relative_to(top) else _FOUND_FROM_ANY_DEPTH:
+            if any(next(folder.glob(sign), None) for sign in _TABLE_FORMATS[what]):
                 problem = f"{folder} is {what}, and only its log tells which files are live"
                 raise NotMeasurable("table_format", f"{problem}. Read it through a warehouse, or with an `adapter`")
 

@@ -20,6 +20,11 @@ def _quoted(name: str) -> str:
     return exp.to_identifier(name, quoted=True).sql("duckdb")
 
 
+def _is_mostly_numbers(connection: duckdb.DuckDBPyConnection, value: str, rows: str) -> bool:
+    query = f"SELECT 2 * COUNT(TRY_CAST({value} AS DOUBLE)) >= COUNT({value}) FROM {rows}"
+    return bool(connection.execute(query).fetchall()[0][0])
+
+
 def load_parquet(
     connection: duckdb.DuckDBPyConnection, files: Sequence[Path], view: str, folders: FolderColumns
 ) -> None:
@@ -34,7 +39,7 @@ def load_parquet(
     for name, type_name, *_ in described:
         value = f"saved.{_quoted(name)}"
         # One file that holds a number as text would turn the whole column into a category.
-        if type_name == "VARCHAR" and name in numbers:
+        if type_name == "VARCHAR" and name in numbers and _is_mostly_numbers(connection, value, rows):
             value = f"TRY_CAST({value} AS DOUBLE)"
         elif slot := slots.get(name.casefold()):
             value = f"COALESCE({value}, TRY_CAST({slot} AS {type_name}))"

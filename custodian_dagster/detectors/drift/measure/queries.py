@@ -97,15 +97,15 @@ def _data_type(column: Column, dialect: str) -> exp.DataType:
 
 
 def with_sqlite_kinds(warehouse: Warehouse, relation: exp.Expr, columns: tuple[Column, ...]) -> tuple[Column, ...]:
-    """In SQLite, a column with no declared type is a number or a text by what most of its values are."""
-    untyped = [column for column in columns if not column.type_name]
-    if warehouse.dialect != "sqlite" or not untyped:
+    """In SQLite, a column of no type or a numeric one is a number or a text by what most of its values are."""
+    loose = [column for column in columns if not column.type_name or column.kind.is_number]
+    if warehouse.dialect != "sqlite" or not loose:
         return columns
     vote = "SUM(CASE TYPEOF(:x) WHEN 'integer' THEN 1 WHEN 'real' THEN 1 WHEN 'text' THEN -1 END)"
-    votes = warehouse.run(exp.select(*(fill(vote, x=column.expression()) for column in untyped)).from_(relation))[0]
+    votes = warehouse.run(exp.select(*(fill(vote, x=column.expression()) for column in loose)).from_(relation))[0]
     kinds = {
         column: ColumnKind.FLOAT if balance > 0 else ColumnKind.TEXT
-        for column, balance in zip(untyped, votes, strict=True)
-        if balance is not None
+        for column, balance in zip(loose, votes, strict=True)
+        if balance is not None and (balance < 0 or not column.type_name)
     }
     return tuple(replace(column, kind=kinds.get(column, column.kind)) for column in columns)

@@ -7,13 +7,12 @@ from itertools import accumulate
 
 from sqlglot import exp
 
-from custodian_dagster.detectors.drift.model.counts import MIN_LABEL_ROWS, PERCENTILES, TOP_CATEGORIES
+from custodian_dagster.detectors.drift.model.counts import LONGEST_LABEL, MIN_LABEL_ROWS, PERCENTILES, TOP_CATEGORIES
 from custodian_dagster.detectors.drift.model.verdicts import FeatureKind
 from custodian_dagster.warehouse.sql_parts import as_label, fenced, fill, search
 from custodian_dagster.warehouse.tables import Column
 
 NEW_LABELS = 5
-_LONGEST_LABEL = 256
 _LARGEST_NUMBER = 1e308
 # The logarithm of any double, plus the offset, is positive and fits a BIGINT when scaled.
 _LOG_OFFSET, _KEY_SCALE = 750, 1e15
@@ -66,7 +65,7 @@ def cleaned(column: exp.Expr, kind: FeatureKind, dialect: str) -> exp.Expr:
     if kind is FeatureKind.BOOLEAN:
         return fill("CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END", x=column)
     if kind is FeatureKind.CATEGORY:
-        return as_label(column, _LONGEST_LABEL, dialect)
+        return as_label(column, LONGEST_LABEL, dialect)
     # NaN and infinity fail this test on every engine. SQLite would cast any text to 0.
     finite = "ABS(CAST(:x AS DOUBLE)) <= :largest"
     if dialect == "sqlite":

@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 
 PERCENTILES = 100
 TOP_CATEGORIES = 50
+LONGEST_LABEL = 256
 MIN_LABEL_ROWS = 5
 """A rarer value is counted but never named, which keeps identifiers in the warehouse."""
 BELOW_ZERO = -1e-300

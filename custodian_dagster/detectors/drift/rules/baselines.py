@@ -34,7 +34,8 @@ def choose_reference(rule: DriftRule, baseline: ColumnBaseline, day: date) -> Re
 
 
 def has_recovered(pin: Pin, verdict: ColumnVerdict) -> bool:
-    if verdict.reason in ("too_volatile", "unsupported_type") and set(pin.checks) <= {Check.PSI, Check.KS}:
+    has_passed = verdict.reason in ("too_volatile", "free_text", "unsupported_type")
+    if has_passed and set(pin.checks) <= {Check.PSI, Check.KS}:
         # The rule is no longer `classic`, so these checks will not run again.
         return True
     if verdict.state is DriftState.UNMEASURED:

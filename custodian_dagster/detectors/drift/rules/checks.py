@@ -181,15 +181,25 @@ def mix(pair: Comparison) -> Measurement:
     return Measurement(Check.MIX, effect, pair.options.floors.mix, usual, pvalue, moved)
 
 
+def _later_days(pair: Comparison) -> Tallies:
+    """On the first days every value is new, so the usual rate of new ones is taken from the later half."""
+    later = pair.days[len(pair.days) // 2 :]
+    return later[later.present > 0]
+
+
+def usually_new(pair: Comparison) -> float:
+    """The share of an ordinary day's values that the reference has no count for."""
+    expected = pair.counts.separate_reference or _later_days(pair).pooled()
+    return float(share(expected.novel, expected.present)[0])
+
+
 def new_values(pair: Comparison) -> Measurement | None:
     """Identifiers bring new values every day, so only a rise above the column's own rate counts."""
-    # On the first days every value is new, so the rate is taken from the later half.
-    later = pair.days[len(pair.days) // 2 :]
-    later = later[later.present > 0]
+    later = _later_days(pair)
     expected = pair.counts.separate_reference or later.pooled()
     if not expected.present[0]:
         return None
-    rate, today = share(expected.novel, expected.present)[0], share(pair.current.novel, pair.current.present)[0]
+    rate, today = usually_new(pair), share(pair.current.novel, pair.current.present)[0]
     daily = share(later.novel, later.present)
     usual = _usual(daily - np.median(daily)) if len(daily) else 0.0
     pvalue = g_test(expected.novel, expected.present, pair.current.novel, pair.current.present)[0]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from custodian_dagster.detectors.drift.model.counts import ColumnCounts, Tallies, single_valued
+from custodian_dagster.detectors.drift.model.counts import LONGEST_LABEL, ColumnCounts, Tallies, single_valued
 from custodian_dagster.detectors.drift.model.verdicts import (
     Check,
     CheckResult,
@@ -19,8 +19,8 @@ from custodian_dagster.detectors.drift.model.verdicts import (
     Outcome,
 )
 from custodian_dagster.detectors.drift.rules import evidence as drift_evidence
-from custodian_dagster.detectors.drift.rules.checks import Comparison, Measurement, measure
-from custodian_dagster.detectors.drift.rules.statistics import holm_cutoff, ks_test, psi, quantile_starts
+from custodian_dagster.detectors.drift.rules.checks import Comparison, Measurement, measure, usually_new
+from custodian_dagster.detectors.drift.rules.statistics import holm_cutoff, ks_test, psi, quantile_starts, shares
 from custodian_dagster.detectors.drift.rules.weekdays import history_on, like_weekdays
 from custodian_dagster.detectors.drift.settings import MIN_HISTORY_DAYS, DriftOptions
 from custodian_dagster.model.text import counted
@@ -160,6 +160,12 @@ def classic_checks(verdict: ColumnVerdict, options: DriftOptions) -> list[CheckR
     return checks
 
 
+def _cut_short(pair: Comparison) -> float:
+    """The share of today's values of which only the start was compared."""
+    is_cut = [len(label) >= LONGEST_LABEL for label in pair.counts.labels]
+    return float(shares(pair.current.buckets[0])[:-1][is_cut].sum())
+
+
 def _concluded(pair: Comparison, verdict: ColumnVerdict, checks: list[CheckResult]) -> ColumnVerdict:
     if pair.options.rule == "classic":
         checks = classic_checks(verdict, pair.options)
@@ -184,6 +190,9 @@ def _concluded(pair: Comparison, verdict: ColumnVerdict, checks: list[CheckResul
     if any(result.outcome is Outcome.TOO_VOLATILE for result in checks):
         detail = "too volatile to judge: its distribution changes this much on ordinary days. Its other checks passed"
         return replace(verdict, state=DriftState.UNMEASURED, reason="too_volatile", detail=detail)
+    if pair.counts.kind is FeatureKind.CATEGORY and usually_new(pair) + _cut_short(pair) >= _VOLATILE_BAR:
+        detail = "most of its values are too rare or too long to be compared. Its other checks passed"
+        return replace(verdict, state=DriftState.UNMEASURED, reason="free_text", detail=detail)
     if is_opaque:
         detail = "values of this type are not compared. Only the share of missing ones was checked, and passed"
         return replace(verdict, state=DriftState.UNMEASURED, reason="unsupported_type", detail=detail)
