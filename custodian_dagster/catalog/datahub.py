@@ -1,5 +1,6 @@
 """The catalogue protocol on a DataHub server, through eight endpoints and no GraphQL."""
 
+import math
 import re
 import threading
 from collections import defaultdict
@@ -40,7 +41,7 @@ _FIRST_WITH_DOCUMENTS = (1, 4)
 _BATCH_SIZE = 200
 _BATCH_BYTES = 4 * 2**20
 _SMALLEST_PAGE = 50
-_URNS_PER_PAGE = 5000
+_URNS_PER_PAGE = 4096
 _ROWS_PER_PAGE = 5000
 _MOST_HIDDEN = 20
 _VIEW_ALL = "the View Entity Page privilege on all of them"
@@ -113,6 +114,8 @@ class DataHubCatalog:
         start, size, last = 0, _URNS_PER_PAGE, None
         hidden: list[str] = []
         while len(hidden) < _MOST_HIDDEN:
+            # Cassandra lists by page number, so a page must start at a multiple of its size.
+            size = math.gcd(start, size)
             try:
                 urns, total = self._urn_page(entity_type, start, size)
             except Forbidden:

@@ -8,7 +8,7 @@ from custodian_dagster.catalog.census import take_census
 from custodian_dagster.catalog.datahub import DataHubCatalog
 from custodian_dagster.catalog.facts_usage import usage_reader
 from custodian_dagster.catalog.own_entities import list_own
-from custodian_dagster.catalog.protocol import Write
+from custodian_dagster.catalog.protocol import Forbidden, Write
 from custodian_dagster.catalog.scan import ScanResult, scan
 from custodian_dagster.changes.last_census import LastCensus
 from custodian_dagster.changes.log import read_log
@@ -76,6 +76,15 @@ def test_a_store_that_cannot_count_does_not_vouch_for_a_refused_list(gms, remote
     embedded.load([Write(ours, "status", {"removed": False})])
     gms.faults.cassandra, gms.faults.forbidden_urns = True, {ours}
     assert "Not all of Custodian's own entities" in list_own(remote, "document", "record").gap
+
+
+def test_a_store_that_lists_by_page_number_gives_each_readable_urn_once(gms, remote, embedded):
+    tables, listed = sorted(add_tables(embedded, 30)), []
+    gms.faults.cassandra = gms.faults.forbidden_in_lists = True
+    gms.faults.forbidden_urns = {tables.pop(10)}
+    with pytest.raises(Forbidden, match="list 1 of"):
+        listed.extend(remote.list_urns("dataset"))
+    assert listed == tables
 
 
 def test_only_the_runs_that_tell_how_a_job_stands_cost_a_search(gms, remote, embedded):

@@ -251,6 +251,8 @@ class Gms:
         if self.faults.failing_list_urns:
             raise HttpError(500, "Listing failed")
         urns, start = list(self.catalog.list_urns(body["entity"])), body["start"]
+        if self.faults.cassandra:
+            start -= start % body["count"]
         page = urns[start : start + body["count"]]
         if self.faults.forbidden_in_lists and self.faults.forbidden_urns.intersection(page):
             raise HttpError(403, "User is unauthorized to get entity counts.")
