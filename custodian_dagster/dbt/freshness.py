@@ -54,10 +54,12 @@ def declared_freshness(source: Json) -> Json:
     config = source.get("config") or {}
     freshness = source.get("freshness") or config.get("freshness") or {}
     limits = {key: freshness.get(key) or {} for key in ("warn_after", "error_after")}
+    # dbt runs a table's query in place of the field, which the table may still inherit from its source.
+    has_query = source.get("loaded_at_query") or config.get("loaded_at_query")
     declared = {
         **{key: limit for key, limit in limits.items() if limit.get("count") is not None and limit.get("period")},
         "filter": freshness.get("filter"),
-        "loaded_at_field": source.get("loaded_at_field") or config.get("loaded_at_field"),
+        "loaded_at_field": None if has_query else source.get("loaded_at_field") or config.get("loaded_at_field"),
     }
     return {key: value for key, value in declared.items() if value}
 

@@ -245,6 +245,14 @@ def test_dbt_expressions_and_filters(scratch, field, where, reason, hours):
     assert (verdict.reason, verdict.age) == (reason, hours and timedelta(hours=hours))
 
 
+@pytest.mark.on("duckdb", "postgres")
+def test_a_dbt_clock_may_give_its_zone(scratch):
+    scratch.create("t", {"loaded": "TIMESTAMP"}, ["2026-03-09 19:00:00"])
+    clock = ColumnClock("loaded at time zone 'Asia/Tokyo'", may_be_expression=True)
+    verdict, _ = judged(scratch, declaration=Declaration("dbt", MaxAge(timedelta(days=1)), clock))
+    assert (verdict.state, verdict.age) == (STALE, timedelta(hours=26))
+
+
 @pytest.mark.on("postgres")
 def test_a_bound_on_the_partition_column_brings_a_table_under_the_budget(scratch):
     scratch.execute(

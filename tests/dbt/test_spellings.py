@@ -7,6 +7,7 @@ import pytest
 
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.catalog_files import load_paths
+from custodian_dagster.dbt.freshness import declared_freshness
 from custodian_dagster.dbt.run_results import reports_of
 from tests.dbt.shop import edit, node
 from tests.support.aspects import NOW
@@ -96,6 +97,12 @@ def test_fusions_freshness_is_read_by_its_word(site, target, status, expected):
                 [Write(urn, "assertionRunEvent", {**event, "result": {"type": "FAILURE", "nativeResults": native}})]
             )
     assert seen() == expected
+
+
+def test_a_field_that_dbt_passes_over_for_a_query_is_no_clock():
+    source = {"freshness": {"warn_after": {"count": 1, "period": "day"}}, "loaded_at_field": "inherited"}
+    assert declared_freshness({**source, "loaded_at_query": ""})["loaded_at_field"] == "inherited"
+    assert declared_freshness({**source, "loaded_at_query": "select max(at) from loads"}) == source["freshness"]
 
 
 def without_nulls(value):

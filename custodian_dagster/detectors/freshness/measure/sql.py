@@ -151,7 +151,7 @@ def _own_sql(text: str, table: Table, dialect: str, as_of: datetime, next_step: 
         parsed = sqlglot.parse_one(text, dialect=dialect)
     except sqlglot.errors.SqlglotError:
         parsed = None
-    if not isinstance(parsed, exp.Condition) or parsed.find(exp.Query, exp.Table, exp.AggFunc):
+    if not isinstance(parsed, exp.Condition | exp.AtTimeZone) or parsed.find(exp.Query, exp.Table, exp.AggFunc):
         problem = f"{text} is not a plain SQL expression on the columns of {table}"
         raise CannotMeasure(Reason.NO_CLOCK, problem, next_step)
 
