@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.detection.census_acceptance import accept_census
-from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.collect import collect_findings, with_owner_names
 from custodian_dagster.detection.detector import keep_state
 from custodian_dagster.detection.looking_up import look_up_with_lineage
 from custodian_dagster.detection.recent_decisions import note_decision
@@ -73,7 +73,7 @@ def accept(request: Acceptance, run: Run, catalog: Catalog) -> Accepted:
 def _write(answers: Sequence[Taken], estate: Estate, run: Run, catalog: Catalog) -> Receipts:
     judgements = [each.judgement for each in answers if each.judgement]
     with writer_lock(run.settings):
-        findings = collect_findings(judgements, estate, run.now, ownership())
+        findings = with_owner_names(collect_findings(judgements, estate, run.now, ownership()), run.owner_names)
         plan = plan_writes(findings, catalog, run.state, run.settings.daily_limits, datetime.now(UTC))
         if len(plan.detectors) < len(judgements):
             raise Refused("A run wrote newer results meanwhile, so nothing was accepted. Run the command again.")

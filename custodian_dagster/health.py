@@ -18,7 +18,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.freshness.measure.declarations import read_declarations
 from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.text import some_of
+from custodian_dagster.model.text import sentences
 from custodian_dagster.settings import Settings
 from custodian_dagster.storage.lock import named_lock
 from custodian_dagster.storage.state import StateStore
@@ -125,7 +125,7 @@ def _catalog(settings: Settings, catalog: Catalog, progress: Progress) -> Iterat
                 probe.ability, "failed" if blocks else "warning", f"Needs {probe.privilege}. {effect} {probe.problem}"
             )
     if gaps := estate.coverage.gaps:
-        yield Diagnosis("Census", "failed", some_of(gaps, 3))
+        yield Diagnosis("Census", "failed", sentences(gaps, 3))
     else:
         yield Diagnosis("Census", "ok", f"{len(estate.datasets):,} datasets among {len(estate.rows):,} entities.")
     if estate.datasets:

@@ -22,6 +22,7 @@ from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.labels import ACTOR, own_prefix
 from custodian_dagster.model.text import counted, some_of
 from custodian_dagster.model.times import from_millis
+from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import datahub_url
 from custodian_dagster.writeback.draft import aspect_of, is_removed
 from custodian_dagster.writeback.incidents import ACTIVE, INFO, RESOLVED
@@ -190,4 +191,5 @@ def _item(finding: Finding, estate: Estate, run: Run, *more: tuple[str, str]) ->
     affected = [("Affected", some_of([estate.label(urn) for urn in finding.affected]))] if finding.affected else []
     facts = (*finding.facts, *affected, *more)
     url = datahub_url(run.settings, finding.urn)
-    return Item(_part(finding), finding.title, finding.severity, facts, finding.next_step, url)
+    step = with_program(finding.next_step, program(run.settings))
+    return Item(_part(finding), finding.title, finding.severity, facts, step, url)

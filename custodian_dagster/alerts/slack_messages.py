@@ -9,6 +9,7 @@ from custodian_dagster.alerts.ledger import Alert
 from custodian_dagster.model.closings import Ending
 from custodian_dagster.model.findings import Severity
 from custodian_dagster.model.text import counted, moment, one_line
+from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import dagster_run_url, datahub_url
 from custodian_dagster.settings import Settings
 
@@ -55,7 +56,7 @@ def alert_message(alert: Alert, settings: Settings) -> Message:
     share = min(_FACT, _FACTS // max(len(facts), 1))
     lines = [f"*{slack_text(label, 60)}:* {slack_text(text, share)}" for label, text in facts]
     if alert.next_step:
-        lines.append(f"*Next step:* {slack_text(alert.next_step)}")
+        lines.append(f"*Next step:* {slack_text(with_program(alert.next_step, program(settings)))}")
     footer = [moment(alert.time), *_links(alert, settings)]
     return _message(
         title, ["\n".join(opening), *_packed(lines)], footer if alert.resolved else [alert.severity, *footer]

@@ -11,7 +11,7 @@ from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_RETIRED, Clo
 from custodian_dagster.model.estate import COLLAPSED
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.labels import own_prefix, own_urn
-from custodian_dagster.model.text import moment, some_of
+from custodian_dagster.model.text import moment, sentences, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
@@ -257,7 +257,7 @@ class _Transitions:
             if check.name == _CENSUS_CHECK and any(line.startswith(COLLAPSED) for line in failures):
                 title, step = _COLLAPSE_WORDS
                 failures = [line for line in failures if not line.startswith(COLLAPSED)]
-            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", some_of(failures)))
+            facts = (("Check", f"{check.name} on {check.asset}"), ("Failed", sentences(failures)))
             cause = Cause(title, run.started_at, needs=detectors if is_readback else ())
             self._raise(key, cause, check.severity, facts, step)
 

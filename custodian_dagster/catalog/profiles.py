@@ -1,6 +1,6 @@
 """What users and groups are called."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
 from custodian_dagster.model.text import one_line
@@ -34,13 +34,17 @@ def display_names(catalog: CatalogReader, urns: Iterable[str]) -> dict[str, str]
 class OwnerNames(dict[str, str]):
     """Reads each name when it is first needed. Where profiles cannot be read, the ids stand in."""
 
-    def __init__(self, catalog: CatalogReader, soon_needed: Iterable[str] = ()) -> None:
-        self._catalog: CatalogReader | None = catalog
+    def __init__(self, catalog: CatalogReader | None, soon_needed: Iterable[str] = ()) -> None:
+        self._catalog = catalog
         self._read(dict.fromkeys(soon_needed))
 
     def __missing__(self, urn: str) -> str:
-        self._read([urn])
-        return self.setdefault(urn, short_name(urn))
+        return self.of([urn])[0]
+
+    def of(self, urns: Sequence[str]) -> tuple[str, ...]:
+        """With one request for all that are not known yet."""
+        self._read(urn for urn in urns if urn not in self)
+        return tuple(self.setdefault(urn, short_name(urn)) for urn in urns)
 
     def _read(self, urns: Iterable[str]) -> None:
         try:

@@ -1,16 +1,20 @@
 """A daily run as text or JSON, and its exit status."""
 
+from contextlib import closing, nullcontext
 from typing import Any
 
+from custodian_dagster.catalog.opening import open_catalog
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.cli.launch import DailyRun
 from custodian_dagster.cli.terminal import complain, heading, note, say, show_table
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.findings import Severity
-from custodian_dagster.model.text import counted, moment, shorten
+from custodian_dagster.model.text import counted, moment, sentences, shorten
 from custodian_dagster.model.writes import Outcome, Receipts
 from custodian_dagster.render.section import Subject
 from custodian_dagster.render.terminal import show_sections
 from custodian_dagster.reporting.headlines import census_headline, failed_writes, writes_headline
+from custodian_dagster.settings import Settings
 
 JSON_FORMAT = 1
 _FAILURES_SHOWN = 10
@@ -84,7 +88,8 @@ def writes_json(receipts: Receipts) -> dict[str, Any]:
     }
 
 
-def show_run(run: DailyRun) -> None:
+def show_run(run: DailyRun, settings: Settings | None = None) -> None:
+    """With `settings`, owners go by their names."""
     if run.estate is None:
         return
     if not run.estate.rows and not run.estate.coverage.complete and not any(each.rows for each in run.results.values()):
@@ -92,8 +97,10 @@ def show_run(run: DailyRun) -> None:
         say(f"Nothing was read from {run.estate.source}, so nothing was judged.")
         return
     say(f"As of {moment(run.as_of)}. {census_headline(run.estate)}")
-    for name, result in run.results.items():
-        show_sections(all_detectors()[name].view(result, Subject(None, run.estate)))
+    with closing(open_catalog(settings)) if settings else nullcontext() as catalog:
+        subject = Subject(None, run.estate, owner_name=OwnerNames(catalog).__getitem__)
+        for name, result in run.results.items():
+            show_sections(all_detectors()[name].view(result, subject))
     if run.receipts:
         if active := [[each.type, each.title] for each in run.receipts.incidents if each.state == "ACTIVE"]:
             heading(
@@ -141,7 +148,7 @@ def conclude(run: DailyRun, fail_on: Severity | None = None) -> int:
     """Says on stderr what went wrong, and gives the exit status."""
     failed = complain_of_writes(run.receipts) if run.receipts else False
     if run.estate and not run.estate.coverage.complete:
-        complain("census_complete failed. " + " ".join(f"{gap.rstrip('.')}." for gap in run.estate.coverage.gaps[:5]))
+        complain(f"census_complete failed. {sentences(run.estate.coverage.gaps)}")
         failed = True
     if run.error:
         complain(str(run.error))

@@ -77,7 +77,7 @@ def _evidence(row: Deadness, review: Review) -> list[tuple[str, str]]:
         ("Caution", str(cached_caution(review.run.state, row.urn) or "")),
         ("Score", f"{row.score:.2f}"),
         ("Size", byte_size(row.size_bytes)),
-        ("Owners", some_of([estate.name(urn) for urn in estate.owners(row.urn)])),
+        ("Owners", some_of([*review.run.owner_names.of(estate.owners(row.urn))])),
         ("With it", some_of([estate.label(urn) for urn in estate.lineage.siblings(row.urn)[1:]])),
         ("Frees", some_of([estate.label(urn) for urn in row.frees])),
         ("Staged", day(staging.since) if staging else ""),

@@ -64,5 +64,5 @@ def _run(settings: Settings, request: dg.RunRequest) -> int:
     )
     detectors = [name for name, each in all_detectors().items() if Wiring(settings).key(each.asset) in selection]
     outcome = outcome_of(settings, result, detectors, datetime.now(UTC))
-    show_run(outcome)
+    show_run(outcome, settings)
     return conclude(outcome)

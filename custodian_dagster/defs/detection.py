@@ -8,10 +8,11 @@ import dagster as dg
 from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.failures import clear_failures
 from custodian_dagster.defs.fan_out import fanned_out_asset
+from custodian_dagster.defs.late_notes import show_roots
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import CENSUS, FINDINGS, REPORT, Wiring
-from custodian_dagster.detection.causes.folding import fold_run
-from custodian_dagster.detection.collect import collect_findings
+from custodian_dagster.detection.causes.folding import fold_run, open_faults
+from custodian_dagster.detection.collect import collect_findings, with_owner_names
 from custodian_dagster.detection.detector import Detector
 from custodian_dagster.detection.recent_decisions import as_decided
 from custodian_dagster.detection.shards import Sharding
@@ -21,6 +22,7 @@ from custodian_dagster.model.findings import Findings, Severity
 from custodian_dagster.narration.findings import narrate
 from custodian_dagster.render.commands import program, with_program
 from custodian_dagster.render.links import entity_link
+from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.headlines import findings_headline
 from custodian_dagster.status.recording import record_causes
 
@@ -61,9 +63,12 @@ def findings_asset(wiring: Wiring) -> dg.AssetsDefinition:
             raise dg.Failure("No detector has a result for this day. Materialize one first, or run the daily job.")
         with clear_failures():
             run = context.resources.custodian.run(context)
+            known = open_faults(run.state)
             judgements = fold_run([as_decided(judgement, run.state) for judgement in judgements], estate, run)
             record_causes(estate, run)
-            found = narrate(collect_findings(judgements, estate, run.now, ownership()), estate, run)
+            found = with_owner_names(collect_findings(judgements, estate, run.now, ownership()), run.owner_names)
+            found = narrate(found, estate, run)
+        show_roots(context, wiring, Subject(run.settings, estate), found.rows, known)
         called = program(run.settings)
         rows = [
             [

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.dbt.outdated import outdated_notice
 from custodian_dagster.defs.dbt import compile_if_outdated
 from custodian_dagster.defs.resources import Context
@@ -80,6 +79,7 @@ class DetectorSteps:
         if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
             judgement = replace(judgement, notices=(*judgement.notices, notice))
         result = replace(result, judgement=judgement)
+        run.owner_names.of([owner for each in judgement.findings for owner in each.owners])
         record_result(self.detector, result, estate, run)
         causes = self._causes(result, estate, run)
         entries = causes.entries(_CAUSES_SHOWN)
@@ -93,10 +93,9 @@ class DetectorSteps:
 
     def _causes(self, result: Any, estate: Estate, run: Run) -> Causes:
         name, findings = self.detector.name, result.judgement.findings
-        owners = OwnerNames(run.catalog, (owner for each in findings for owner in each.owners))
         seen = open_faults(run.state).sightings if any(each.damage for each in findings) else {}
         return Causes(
-            Subject(run.settings, estate, owner_name=owners.__getitem__),
+            Subject(run.settings, estate, owner_name=run.owner_names.__getitem__),
             findings,
             {name: self.detector.echoes(result)},
             [each for each in standing_snoozes(run, findings) if each.covers(name)],

@@ -19,9 +19,19 @@ _FIELDS: Mapping[str, str] = {
     "volume": "only_volume",
 }
 _COMMANDS = {
-    "`custodian sweep --write`": f"A run of {DAILY_JOB} with `write: true`",
+    "`custodian sweep --write`": f"a run of {DAILY_JOB} with `write: true`",
     "`custodian accept --census`": "the job custodian_accept with `census: true`",
 }
+# The fields that a message speaks of in other words.
+_PHRASES = {
+    "DataHub user name": {"approver", "by"},
+    "The reason": {"why"},
+    "end date": {"until"},
+    "The length of time": {"keep_for", "snooze_for"},
+    "and a length of time": {"keep_for", "snooze_for"},
+}
+# With the next word, unless it keeps its capital as a name does.
+_BREAK = re.compile(r"([.:]) (?:(?!Custodian|Dagster)([A-Z][a-z]*)(?= ))?")
 
 
 @contextmanager
@@ -43,13 +53,20 @@ def in_terms_of_the_form(message: str, fields: Mapping[str, object]) -> str:
 
     for command, job in _COMMANDS.items():
         message = message.replace(command, job)
-    message = re.sub(r"(\. )?`custodian (approve|reject|restore)`", _job, message)
+    message = re.sub(r"`custodian (approve|reject|restore)`", r"the job custodian_\1", message)
     message = re.sub(r"(?<!\S)--([a-z]+)(?: (?:NAME|DATE)\b)?", field, message)
-    return " ".join(re.sub(r"^(Nothing was \w+)\.\n", r"\1: ", message).split())
+    for phrase, names in _PHRASES.items():
+        for name in fields.keys() & names:
+            message = message.replace(phrase, f"{phrase} (`{name}`)", 1)
+    problems = re.split(r"\n(?! )", re.sub(r"^(Nothing was \w+)\.\n", r"\1: ", message))
+    return " ".join(map(_as_one_sentence, problems))
 
 
-def _job(command: re.Match[str]) -> str:
-    return f"{'. The' if command[1] else 'the'} job custodian_{command[2]}"
+def _as_one_sentence(problem: str) -> str:
+    """The cause and the fix, which the terminal gives apart."""
+    line = " ".join(re.sub(r"(?<!:)\n", ",", problem).split())
+    line += "" if line.endswith((".", "?")) else "."
+    return _BREAK.sub(lambda found: f"{found[1].replace('.', ';')} {(found[2] or '').lower()}", line)
 
 
 @contextmanager

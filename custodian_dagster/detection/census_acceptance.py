@@ -9,6 +9,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.model.census_size import Accepted
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.findings import Findings
+from custodian_dagster.model.text import sentences
 from custodian_dagster.model.times import day
 from custodian_dagster.model.writes import Outcome, Receipts
 from custodian_dagster.storage.layout import Results
@@ -27,8 +28,7 @@ def accept_census(signature: str, run: Run, catalog: Catalog) -> tuple[tuple[str
         now = datetime.now(UTC)
         estate = replace(run, now=now).census()
         if gaps := estate.coverage.scan_gaps:
-            listed = " ".join(f"{gap.rstrip('.')}." for gap in gaps[:5])
-            raise Refused(f"Nothing was accepted: only a census that read everything can be. {listed}")
+            raise Refused(f"Nothing was accepted: only a census that read everything can be. {sentences(gaps)}")
         if not (losses := estate.coverage.losses):
             raise Refused("The catalogue has not collapsed, so there is nothing to accept.")
         comparison = Comparison(estate, catalog, run.state, run.settings.census)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Findings, Judgement, Mark
@@ -28,6 +29,12 @@ def collect_findings(
     }
     reused = estate.observed_at < started_at
     return Findings(whole, started_at, names, tagged, owned, deleted, complete, reused, estate.coverage.good)
+
+
+def with_owner_names(findings: Findings, names: OwnerNames) -> Findings:
+    """A census holds only the owners' urns, which are often opaque ids."""
+    owners = [urn for finding in findings.rows for urn in finding.owners]
+    return replace(findings, names={**findings.names, **dict(zip(owners, names.of(owners), strict=True))})
 
 
 def _with_clearing_marks(judgement: Judgement, estate: Estate, owned: Owned) -> Judgement:

@@ -8,6 +8,7 @@ from typing import Any
 
 from custodian_dagster.catalog.census import Progress, take_census
 from custodian_dagster.catalog.facts_usage import UsageReader, usage_reader
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.dbt.references import with_group_owners
@@ -53,6 +54,10 @@ class Run:
     @cached_property
     def records(self) -> RecordBook:
         return self.shared_records() if self.shared_records else RecordBook(self.catalog, self.state)
+
+    @cached_property
+    def owner_names(self) -> OwnerNames:
+        return OwnerNames(self.catalog)
 
     @cached_property
     def read_usage(self) -> UsageReader:

@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from custodian_dagster.catalog.documents import page_of
-from custodian_dagster.catalog.profiles import display_names
-from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable, Forbidden
+from custodian_dagster.catalog.protocol import CatalogError, CatalogUnreachable
 from custodian_dagster.detection.run import Run
 from custodian_dagster.investigation.actions import recommend
 from custodian_dagster.investigation.casebook import Case, Casebook
@@ -24,7 +22,7 @@ from custodian_dagster.model.errors import UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import Clue, EarlierPostMortem, Event, Impacted, Investigation, Suspect
 from custodian_dagster.model.text import counted, one_line, shorten
-from custodian_dagster.model.urns import entity_type, short_name
+from custodian_dagster.model.urns import entity_type
 from custodian_dagster.narration.client import LlmClient
 from custodian_dagster.storage.files import StorageError
 from custodian_dagster.writeback.notes import without_notes
@@ -92,7 +90,7 @@ def investigate(
     cause = cause or proposed
     involved = [*([cause.urn] if cause else []), target, *(each.urn for each in radius)]
     owners, unowned = _owners(estate, involved)
-    owner_names = _owner_names(run, owners)
+    owner_names = dict(zip(owners, run.owner_names.of([*owners]), strict=True))
     also_fed = _tables(estate, lineage.downstream(cause.urn).keys() - {*involved, *evidence.hops}) if cause else []
     investigation = Investigation(
         target=target,
@@ -179,14 +177,6 @@ def _owners(estate: Estate, urns: Sequence[str]) -> tuple[dict[str, tuple[str, .
         if not estate.owners(table):
             unowned.append(table)
     return {owner: tuple(tables) for owner, tables in owned.items()}, unowned
-
-
-def _owner_names(run: Run, urns: Iterable[str]) -> dict[str, str]:
-    names = {urn: short_name(urn) for urn in urns}
-    # An account that may not read profiles still has the ids.
-    with suppress(Forbidden):
-        names |= display_names(run.catalog, names)
-    return names
 
 
 def _summary(estate: Estate, target: str, cause: Clue | None, evidence: Evidence, radius: Sequence[Impacted]) -> str:

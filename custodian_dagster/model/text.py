@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -65,6 +66,12 @@ def some_of(names: list[str], limit: int = 5) -> str:
     """`a, b, c and 4 more`."""
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def sentences(texts: Sequence[str], limit: int = 5) -> str:
+    """Each with its full stop, and a count of the rest."""
+    rest = [f"And {len(texts) - limit:,} more"] if len(texts) > limit else []
+    return " ".join(f"{text.rstrip('.')}." for text in (*texts[:limit], *rest))
 
 
 def byte_size(size: int | None) -> str:

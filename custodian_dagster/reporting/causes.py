@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from custodian_dagster.detection.snoozes import EVERY_DETECTOR, Snooze, snooze_of
+from custodian_dagster.model.damage import Symptom
 from custodian_dagster.model.findings import Failure, Finding, Severity
 from custodian_dagster.model.text import markdown_text, one_line, shorten, some_of
 from custodian_dagster.render.commands import around_code, program, with_program
 from custodian_dagster.render.markdown import FOLDED_LENGTH, markdown_link
 from custodian_dagster.render.section import Subject
 
-SNOOZED = "snoozed"
+SNOOZED, SYMPTOMS = "snoozed", "symptoms"
 _MOST_LISTED, _MOST_NAMES = 50, 10
 _LONG_WORD = re.compile(r"\S{42,}")
 
@@ -116,6 +117,16 @@ def snoozes_text(subject: Subject, snoozes: Sequence[Snooze]) -> str:
     ]
     more = [f"And {len(snoozes) - len(parts):,} more, which `custodian snooze` lists."] * (len(snoozes) > len(parts))
     return "\n\n".join([*parts, *more]) or "No table is snoozed."
+
+
+def symptoms_text(subject: Subject, explained: Sequence[tuple[Symptom, Finding]]) -> str:
+    """Each symptom over its root."""
+    parts = [
+        f"**{markdown_text(_breakable(symptom.title))}**  \nA symptom of: "
+        + markdown_link(_breakable(root.title), subject.url(root.urn))
+        for symptom, root in explained[:_MOST_LISTED]
+    ]
+    return "\n\n".join([*parts, *[f"And {len(explained) - len(parts):,} more."] * (len(explained) > len(parts))])
 
 
 def _breakable(text: str) -> str:

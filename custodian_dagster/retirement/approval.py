@@ -11,7 +11,7 @@ from custodian_dagster.model.deprecations import approval_time, sealed
 from custodian_dagster.model.entity import Deprecation
 from custodian_dagster.model.errors import Refused
 from custodian_dagster.model.retirement import Choice, Decision, user_name
-from custodian_dagster.model.text import markdown_inline
+from custodian_dagster.model.text import markdown_inline, sentences
 from custodian_dagster.model.times import day, to_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.deprecations import ASPECT, in_force, read_deprecations
@@ -50,8 +50,7 @@ def approve(
     with deciding(run, catalog) as (review, writer):
         if gaps := review.estate.coverage.gaps:
             raise Refused(
-                "Nothing was approved: the census is partial, so a consumer may have been missed. "
-                + " ".join(f"{gap.rstrip('.')}." for gap in gaps[:5])
+                f"Nothing was approved: the census is partial, so a consumer may have been missed. {sentences(gaps)}"
             )
         named, problems = review.tables(names)
         tables = list(dict.fromkeys(named.values()))

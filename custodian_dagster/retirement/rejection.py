@@ -78,7 +78,7 @@ def _objection_to_rejecting(review: Review, row: Deadness) -> str | None:
         return None
     return (
         f"{name} is not staged, and is no candidate: {verdict_text(row)} "
-        "Check the name. To protect a table in advance, tag it custodian.keep."
+        "To protect a table in advance, tag it custodian.keep."
     )
 
 

@@ -14,7 +14,7 @@ from custodian_dagster.detectors.sweep.model.labels import DEPRECATION_CANDIDATE
 from custodian_dagster.model.entity import Deprecation
 from custodian_dagster.model.estate import AmbiguousName, Estate, NoSuchEntity
 from custodian_dagster.model.looks import Seen, Weight
-from custodian_dagster.model.text import moment, one_line, shorten, some_of
+from custodian_dagster.model.text import moment, one_line, sentences, shorten
 from custodian_dagster.model.times import day
 from custodian_dagster.model.urns import decoded, entity_type, short_name
 from custodian_dagster.settings import Settings
@@ -129,9 +129,7 @@ class Statuses:
         if observed_at is None:
             lines.append("No run's results are stored here, so only open incidents are known. Run `custodian run`.")
         elif gaps:
-            lines.append(
-                f"The last census was partial, so there is no all-clear. {some_of(list(gaps), 1).rstrip('.')}."
-            )
+            lines.append(f"The last census was partial, so there is no all-clear. {sentences(list(gaps), 1)}")
         elif self._now - observed_at > self._settings.status.max_age:
             lines.append(f"The last census, which gives the lineage, is from {moment(observed_at)}.")
         return lines

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from custodian_dagster.catalog.own_entities import list_own
+from custodian_dagster.catalog.profiles import OwnerNames
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.detection.causes.folding import open_faults
 from custodian_dagster.detection.detector import Detector
@@ -36,7 +37,7 @@ def record_result(detector: Detector[Any], result: Any, estate: Estate, run: Run
             (whole := board.header.whole_runs.get(detector.name)) and whole.is_later_than(stamp_of(result.judgement))
         ):
             scope = run.in_scope(estate) if run.is_scoped else None
-            _apply(board, detector, result, estate, run.settings, scope, is_written=run.write)
+            _apply(board, detector, result, estate, run.settings, scope, run.owner_names, is_written=run.write)
             if not run.scope:
                 board.header.whole_runs[detector.name] = stamp_of(result.judgement)
         _index(board, estate, run.settings)
@@ -58,7 +59,7 @@ def stored_census(settings: Settings) -> Estate | None:
 def rebuilt_board(settings: Settings, estate: Estate | None, catalog: CatalogReader | None) -> Board:
     """From the results of a release that kept no board, and from the incidents, which outlive local state."""
     board, estate = Board.empty(settings), estate or Estate((), datetime.now(UTC))
-    board.header.checks = _checks()
+    board.header.checks, names = _checks(), OwnerNames(catalog)
     for detector in all_detectors().values():
         # Running it again is how a damaged result is mended.
         with suppress(StorageError):
@@ -66,10 +67,10 @@ def rebuilt_board(settings: Settings, estate: Estate | None, catalog: CatalogRea
                 limit = settings.scope.as_scope()
                 scope = limit.select(estate) if limit else None
                 # Its proposals may have been ruled on since, with no note of that. Their tags still tell.
-                _apply(board, detector, result, estate, settings, scope, with_proposals=False)
+                _apply(board, detector, result, estate, settings, scope, names, with_proposals=False)
                 board.header.whole_runs[detector.name] = stamp_of(result.judgement)
     if catalog:
-        _add_incidents(board, estate, catalog)
+        _add_incidents(board, estate, catalog, names)
     _follow_causes(board, StateStore(settings.storage_url))
     return board
 
@@ -99,6 +100,7 @@ def _apply(
     estate: Estate,
     settings: Settings,
     scope: frozenset[str] | None,
+    names: OwnerNames,
     *,
     is_written: bool = False,
     with_proposals: bool = True,
@@ -110,7 +112,7 @@ def _apply(
         and (each.severity is not Severity.INFO or (with_proposals and detector.kind_of(each) == "proposal"))
     )
     looks = detector.looks(result, estate, settings) if detector.looks else ()
-    update = Update(result.judgement, findings, looks, estate, scope, is_written=is_written)
+    update = Update(result.judgement, findings, looks, estate, scope, names.of, is_written=is_written)
     board.replace(detector.name, update.applied_to(board.of_detector(detector.name)))
 
 
@@ -151,7 +153,7 @@ def _follow_causes(board: Board, state: StateStore) -> None:
             board.put(detector, {urn: replace(standing, faults=followed)})
 
 
-def _add_incidents(board: Board, estate: Estate, catalog: CatalogReader) -> None:
+def _add_incidents(board: Board, estate: Estate, catalog: CatalogReader, names: OwnerNames) -> None:
     for key, stored in catalog.get(list_own(catalog, "incident").urns, [INFO]).items():
         info = stored.aspects.get(INFO, {})
         detector, status = key.removeprefix(own_prefix("incident")).rpartition(".")[0], info.get("status", {})
@@ -165,7 +167,7 @@ def _add_incidents(board: Board, estate: Estate, catalog: CatalogReader) -> None
         if known.look and known.look.seen is Seen.PASSED and known.stamp.decided_until > opened:
             continue
         severity = Severity.CRITICAL if info.get("priority") == 0 else Severity.WARNING
-        owners = tuple(map(estate.name, estate.owners(urn)))
+        owners = names.of(estate.owners(urn))
         step = "Its incident in DataHub has the evidence and the next step."
         fault = Fault(key, "", info.get("title", ""), severity, opened, opened, opened, owners, step, is_incident=True)
         fault = next((replace(each, since=min(each.since, opened)) for each in known.faults if each.key == key), fault)

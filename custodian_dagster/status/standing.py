@@ -1,7 +1,7 @@
 """How each table stands with one detector, and how a new result changes that. Only what was judged changes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -80,11 +80,12 @@ class Update:
         looks: Iterable[Look],
         estate: Estate,
         scope: frozenset[str] | None,
+        name_owners: Callable[[Sequence[str]], tuple[str, ...]],
         *,
         is_written: bool,
     ) -> None:
         self._judgement, self._estate, self._scope, self._is_written = judgement, estate, scope, is_written
-        self._stamp, self._is_whole = stamp_of(judgement), estate.coverage.complete
+        self._stamp, self._is_whole, self._name_owners = stamp_of(judgement), estate.coverage.complete, name_owners
         primary = estate.lineage.primary
         self._looks = {primary(look.urn): look for look in looks if scope is None or look.urn in scope}
         self._found: dict[str, list[Fault]] = defaultdict(list)
@@ -158,7 +159,7 @@ class Update:
             min((damage and damage.by) or as_of, as_of),
             as_of,
             self._stamp.decided_until,
-            tuple(map(self._estate.name, finding.owners)),
+            self._name_owners(finding.owners),
             finding.next_step,
             snoozed_until=finding.snoozed_until,
             is_incident=bool(finding.incident_type),
@@ -176,7 +177,7 @@ class Update:
             as_of,
             as_of,
             self._stamp.decided_until,
-            tuple(map(estate.name, estate.owners(urn))),
+            self._name_owners(estate.owners(urn)),
             f"It began at {estate.name(root)}. Once that is mended, build this table again.",
             echo_of=root,
         )

@@ -1,5 +1,6 @@
 """`custodian health`."""
 
+from custodian_dagster.model.text import sentences
 from tests.support.aspects import table, usage, used_pair
 
 
@@ -36,6 +37,12 @@ def test_it_names_every_problem_at_once(remote_site):
     assert failed == {"Edit entities", "Define properties", "Warehouse sqlite absent.db", "dbt"}
     assert "EDIT_ENTITY" in found["Edit entities"][1] and "GET_METADATA_CHANGE_LOG_EVENTS" in found["Follow changes"][1]
     assert found["Documents"][0] == "warning"
+
+
+def test_gaps_are_told_as_sentences():
+    assert sentences(["One is missing.", "So is another", "A third", "A fourth"], 2) == (
+        "One is missing. So is another. And 2 more."
+    )
 
 
 def test_a_wrong_token(remote_site, monkeypatch):

@@ -33,6 +33,18 @@ def texts(event):
     return {key: entry.value for key, entry in event.metadata.items()}
 
 
+def page_of(instance, *key):
+    return texts(instance.get_latest_materialization_event(dg.AssetKey(key)).asset_materialization)
+
+
+def shown_check(instance, asset, name):
+    """Dagster shows a result only beside the materialization that it points at."""
+    result = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(dg.AssetKey(asset), name)).evaluation
+    (last,) = instance.fetch_materializations(dg.AssetKey(asset), 1).records
+    assert (result.target_materialization_data.storage_id, result.partition) == (last.storage_id, last.partition_key)
+    return result
+
+
 def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
     site.add(table("shop.raw", owner="4f1c"), table("shop.mart", reads=["shop.raw"]), dashboard("sales", "shop.mart"))
     site.add(operation("shop.raw", 3), operation("shop.mart", 3))
@@ -47,9 +59,6 @@ def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
         made = (event.materialization for event in done.get_asset_materialization_events())
         checks = {each.check_name: each for each in done.get_asset_check_evaluations()}
         return {each.asset_key.path[-1]: texts(each) for each in made}, checks["data_fresh"]
-
-    def observed(asset):
-        return instance.fetch_observations(dg.AssetKey(asset), 1).records[0].asset_observation.metadata["snoozed"].value
 
     pages, check = run()
     for cause in (pages["steward_report"]["1. critical"], pages[names[1]]["1. critical"], check.description):
@@ -69,14 +78,16 @@ def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
     assert "is an echo of shop.raw" in told and "snooze shop.raw." in told and "quiet" not in told
     both = decide("custodian_snooze", instance, tables=["mart", "raw"], **asked).output_for_node("snooze_findings")
     assert all("are quiet until" in line for line in both.lines)
-    at_once = texts(instance.get_latest_materialization_event(dg.AssetKey(names[4])).asset_materialization)
-    assert list(at_once)[:3] == ["summary", "snoozed", "1. critical"]
+    at_once = [page_of(instance, each) for each in names[1::3]]
+    assert all(list(page)[:3] == ["summary", "snoozed", "1. critical"] for page in at_once)
+    still = shown_check(instance, names[1], "data_fresh")
+    assert (still.passed, still.description) == (False, check.description) and "ana" in texts(still)["snoozed"]
     pages, check = run()
     assert check.passed
-    for shown in (at_once["snoozed"], observed(names[1]), *(pages[each]["snoozed"] for each in names[1::3])):
+    for shown in (page["snoozed"] for page in (*at_once, *(pages[each] for each in names[1::3]))):
         assert "shop.raw" in shown and "Snoozed by ana until 2099-01-31 00:00Z: vendor outage" in shown
     decide("custodian_snooze", instance, tables=["mart", "raw"], clear=True)
-    assert observed(names[1]) == "No table is snoozed."
+    assert page_of(instance, names[1])["snoozed"] == "No table is snoozed."
 
     (output,) = (
         each for each in decide("custodian_investigate", table="sales").all_events if each.is_successful_output
@@ -91,7 +102,7 @@ def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
         (
             "custodian_snooze",
             {"tables": ["t"], "by": "ana", "why": "later"},
-            "A snooze needs an end. Give a date with `until`, or a length of time with `snooze_for`, such as 7d.",
+            "A snooze needs an end; give a date with `until`, or a length of time with `snooze_for`, such as 7d.",
         ),
         (
             "custodian_accept",
@@ -101,8 +112,18 @@ def test_a_cause_from_the_first_page_to_its_snooze_and_its_post_mortem(site):
         (
             "custodian_restore",
             {"tables": ["t"], "by": "ana"},
-            "Nothing was restored: shop.t (postgres) is not retired, so there is nothing to restore. "
-            "To keep a staged table, use the job custodian_reject.",
+            "Nothing was restored: shop.t (postgres) is not retired, so there is nothing to restore; "
+            "to keep a staged table, use the job custodian_reject.",
+        ),
+        (
+            "custodian_approve",
+            {"tables": ["t"], "approver": " "},
+            "A decision needs the name of the person who makes it; give your DataHub user name (`approver`).",
+        ),
+        (
+            "custodian_investigate",
+            {"table": "tt"},
+            "Nothing in the catalogue is named 'tt'; did you mean t?",
         ),
     ],
 )
@@ -118,18 +139,28 @@ def test_a_refusal_names_the_forms_fields_and_has_no_stack_trace(site, job, conf
 def test_only_the_forms_own_fields_replace_flags():
     message = "shop.a--by has --nothing. For a metric, give --metric NAME. `custodian sweep --write` stages it."
     assert in_terms_of_the_form(message, {"by": "", "metric": ""}) == (
-        "shop.a--by has --nothing. For a metric, give `metric`. A run of custodian_daily with `write: true` stages it."
+        "shop.a--by has --nothing; for a metric, give `metric`; a run of custodian_daily with `write: true` stages it."
     )
 
 
-def test_a_snooze_reaches_assets_under_a_prefix(site):
+def test_each_refused_table_gets_one_sentence():
+    ambiguous = "'a' is ambiguous: 2 match. Give one of these:\n  urn:x\n  urn:y"
+    message = f"Nothing was approved.\n{ambiguous}\nb is held. DataHub says so."
+    assert in_terms_of_the_form(message, {}) == (
+        "Nothing was approved: 'a' is ambiguous: 2 match; give one of these: urn:x, urn:y. b is held; DataHub says so."
+    )
+
+
+def test_a_snooze_reaches_assets_under_a_prefix_and_leaves_those_with_nothing_on_its_table(site):
     site.add(table("shop.t"))
-    instance, key = dg.DagsterInstance.ephemeral(), dg.AssetKey(["steward", "volume_measurements"])
-    instance.report_runless_asset_event(dg.AssetMaterialization(key, partition="2026-03-10"))
-    merged = build_definitions(site.settings, key_prefix=["steward"])
+    instance, keys = dg.DagsterInstance.ephemeral(), [["team", "steward_report"], ["team", "volume_measurements"]]
+    for key in keys:
+        instance.report_runless_asset_event(dg.AssetMaterialization(key, partition="2026-03-10"))
+    merged = build_definitions(site.settings, key_prefix=["team"])
     decide("custodian_snooze", instance, merged, tables=["t"], by="ana", why="later", snooze_for="7d")
-    seen = instance.fetch_observations(key, 1).records[0].asset_observation
-    assert seen.partition == "2026-03-10" and "Snoozed by ana" in seen.metadata["snoozed"].value
+    report, volume = (instance.fetch_materializations(dg.AssetKey(key), 9).records for key in keys)
+    assert [each.partition_key for each in (*report, *volume)] == ["2026-03-10"] * 3
+    assert "Snoozed by ana" in page_of(instance, *keys[0])["snoozed"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """The demo, built by real dbt."""
 
+import dagster as dg
+
 from custodian_dagster.definitions import defs
+from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.model.urns import dataset_urn
 
 
@@ -32,6 +35,16 @@ def test_a_job_that_failed_on_the_dropped_column_is_a_symptom_and_the_other_a_fa
     ]
     assert {row["state"] for row in built_demo.json["pipelines"] if row["kind"] == "model"} == {"SUCCEEDED"}
     assert "not-a-real-key" not in str(built_demo.json)
+
+
+def test_a_symptoms_page_names_its_root_from_the_run_that_found_both(demo_site):
+    key = dg.AssetKey("pipeline_runs")
+    with open_instance(demo_site.settings) as instance:
+        noted, first = instance.fetch_materializations(key, 2).records
+        check = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, "pipelines_succeeded"))
+    for page in (noted.asset_materialization.metadata, check.evaluation.metadata):
+        assert "train_credit_risk failed**  \nA symptom of: shop.risk.applications lost" in page["symptoms"].value
+    assert noted.asset_materialization.metadata["run"].value == first.run_id and not check.evaluation.passed
 
 
 def test_a_second_run_writes_nothing_and_ignores_a_configured_server(demo_site, monkeypatch):

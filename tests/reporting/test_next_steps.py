@@ -7,9 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from custodian_dagster.alerts.ledger import Alert
+from custodian_dagster.alerts.slack_messages import alert_message
+from custodian_dagster.catalog.protocol import Write
+from custodian_dagster.model.findings import Severity
 from custodian_dagster.render.commands import program
-from tests.support.aspects import urn
+from custodian_dagster.settings import Settings
+from custodian_dagster.settings.loading import default_home
+from tests.support.aspects import NOW, operation, table, urn
 from tests.support.report import Report, dataset, subject_of
+from tests.support.slack import serve_slack
 
 
 def as_a_shell_reads(command):
@@ -48,3 +55,29 @@ def test_a_command_names_the_settings_that_the_run_was_given(site, monkeypatch):
     (path := site.folder / "our settings.yaml").write_text("write: false")
     monkeypatch.setenv("CUSTODIAN_CONFIG", path.name)
     assert as_a_shell_reads(program(site.settings)) == ["custodian", "--config", str(path)]
+
+
+def test_alerts_incidents_and_the_terminal_name_the_owner_and_the_settings(site):
+    group = {"displayName": "Data platform", "admins": [], "members": [], "groups": []}
+    site.add(table("shop.raw", owner="4f1c", description="Orders."), table("shop.mart", reads=["shop.raw"]))
+    site.add(table("shop.leaf", owner="4f1c"), [Write("urn:li:corpGroup:4f1c", "corpGroupInfo", group)])
+    site.add(operation("shop.raw", 3))
+    ours = ("--config", site.folder / "custodian.yaml")
+    called = f"`custodian --config {ours[1]} "
+    with serve_slack() as slack:
+        site.configure(
+            freshness=[{"match": "shop.raw", "every": "24h", "clock": "operation"}],
+            slack={"webhook_url": slack.webhook()},
+        )
+        printed = site.cli(*ours, "run", "--only", "freshness,sweep", "--write").stdout
+    (incident,), (alert,) = site.incidents().values(), slack.posts
+    status, shown = site.cli(*ours, "status", "raw").stdout, site.cli("catalog", "show", "raw").stdout
+    for text in (printed, incident["description"], alert.text, status, shown):
+        assert "Data platform" in text and "4f1c" not in text
+    assert f"{called}init`" in site.cli(*ours, "status", "leaf").stdout
+
+
+def test_an_alerts_command_acts_on_the_demo(site):
+    alert = Alert("k", "t", Severity.WARNING, NOW, next_step="Run `custodian accept t --schema`.")
+    message = alert_message(alert, Settings(home=default_home() / "demo"))
+    assert "`custodian --demo accept t --schema`" in str(message["blocks"])

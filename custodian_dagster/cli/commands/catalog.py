@@ -69,6 +69,7 @@ def show(table: Annotated[str, typer.Argument(help="An urn, or any unambiguous n
         estate = look_up(run, [table]) if as_json else look_up_with_lineage(run, [table])
         members = estate.table(estate.resolve(table).urn)
         stored = catalog.get([member.urn for member in members], CENSUS_ASPECTS[members[0].type])
+        owners = {member.urn: run.owner_names.of(member.owners) for member in members}
     if as_json:
         print_json({urn: entity.aspects for urn, entity in stored.items()})
         return
@@ -78,7 +79,7 @@ def show(table: Annotated[str, typer.Argument(help="An urn, or any unambiguous n
         deprecation = member.deprecation
         facts = {
             "Description": shorten(" ".join(member.descriptions[:1]), 500),
-            "Owners": ", ".join(map(estate.name, member.owners)),
+            "Owners": ", ".join(owners[member.urn]),
             "Domain": ", ".join(map(estate.name, member.domains)),
             "Tags": ", ".join(map(estate.name, member.tags)),
             "Terms": ", ".join(map(estate.name, member.terms)),

@@ -57,7 +57,7 @@ def demo(
         print_json(run_json(today))
     else:
         filed = investigated.output_for_node(STEP)
-        show_run(today)
+        show_run(today, settings)
         heading("Investigation", filed.headline)
         say(f"  “{filed.investigation.cause.quote}”\n" if filed.investigation.cause else "")
         say("Next: `custodian --demo ui` opens it in Dagster, and `custodian --demo COMMAND` runs any command on it.")

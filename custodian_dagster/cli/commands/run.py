@@ -73,7 +73,7 @@ def run(
     if as_json:
         print_json(run_json(outcome))
     else:
-        show_run(outcome)
+        show_run(outcome, settings)
     raise typer.Exit(conclude(outcome, fail_on))
 
 

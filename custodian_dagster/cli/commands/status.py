@@ -31,16 +31,18 @@ def status(
 
     from custodian_dagster.cli.status_output import show_status
     from custodian_dagster.cli.terminal import print_json
+    from custodian_dagster.render.commands import program
     from custodian_dagster.settings import load_settings
     from custodian_dagster.status.asking import open_statuses
 
-    with open_statuses(load_settings()) as statuses:
+    settings = load_settings()
+    with open_statuses(settings) as statuses:
         answers = [statuses.of(table) for table in tables]
     if as_json:
         print_json({"format": 1, "tables": answers})
     else:
         for number, answer in enumerate(answers):
-            show_status(answer, is_first=not number)
+            show_status(answer, is_first=not number, called=program(settings))
     if level and any(_reaches(answer, level) for answer in answers):
         raise typer.Exit(3)
 

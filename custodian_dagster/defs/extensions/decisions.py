@@ -8,8 +8,8 @@ from pydantic import Field
 
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.deciding import NAME, TABLES, carry_out, decision_job
+from custodian_dagster.defs.late_notes import show_snoozes
 from custodian_dagster.defs.single_step import single_step
-from custodian_dagster.defs.snooze_pages import show_snoozes
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import DETECTORS

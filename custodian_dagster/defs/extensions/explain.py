@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from custodian_dagster.defs.extensions.investigation import fail_unless_whole
-from custodian_dagster.defs.failures import clear_failures
+from custodian_dagster.defs.refusals import clear_refusals
 from custodian_dagster.defs.single_step import single_step, single_step_job
 from custodian_dagster.defs.summaries import summary
 from custodian_dagster.defs.wiring import Wiring
@@ -28,7 +28,7 @@ def explain(context: dg.OpExecutionContext, config: ExplainConfig) -> Iterator[A
     from custodian_dagster.investigation import descriptions
 
     steward = context.resources.custodian
-    with clear_failures():
+    with clear_refusals(context):
         if config.limit < 1:
             raise UsageError(f"The limit is {config.limit}. Give 1 or more.")
         done = descriptions.explain(steward.run(context), steward.catalog, config.tables, config.limit)

@@ -12,6 +12,7 @@ from pydantic import Field
 from custodian_dagster.catalog.opening import open_catalog
 from custodian_dagster.catalog.records import RecordBook
 from custodian_dagster.defs.failures import clear_failures
+from custodian_dagster.defs.refusals import clear_refusals
 from custodian_dagster.defs.single_step import single_step, single_step_job
 from custodian_dagster.defs.wiring import Wiring, tick_seconds
 from custodian_dagster.defs.writeback import receipts_metadata
@@ -48,7 +49,7 @@ def investigate(context: dg.OpExecutionContext, config: InvestigateConfig) -> It
     from custodian_dagster.investigation.post_mortem import post_mortem
 
     steward = context.resources.custodian
-    with clear_failures():
+    with clear_refusals(context):
         run = steward.run(context)
         if config.close:
             filed = close_investigation(run, steward.catalog, config.table)

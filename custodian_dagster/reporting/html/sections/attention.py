@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from custodian_dagster.detection.snoozes import snooze_of
 from custodian_dagster.model.findings import Finding, Severity
-from custodian_dagster.model.text import counted, some_of
+from custodian_dagster.model.text import counted, sentences
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.render.commands import with_program
 from custodian_dagster.render.links import Link
@@ -86,9 +86,9 @@ def verdict(subject: Subject, others: Sequence[Section] = ()) -> str:
 
 def cautions(subject: Subject) -> Iterator[Caution]:
     if gaps := subject.estate.coverage.gaps:
-        text = f"Nothing is staged, and what was not read may hide more. {some_of(gaps, 1).rstrip('.')}."
+        text = f"Nothing is staged, and what was not read may hide more. {sentences(gaps, 1)}"
         if subject.estate.coverage.losses:
-            text = " ".join(f"{gap.rstrip('.')}." for gap in gaps[:6])
+            text = sentences(gaps, 6)
         yield Caution(Tone.CRITICAL, "The census is partial.", text, "coverage")
     if failed := len(subject.receipts.having(Outcome.FAILED)):
         title = f"{counted(failed, 'write')} did not reach the catalogue."
