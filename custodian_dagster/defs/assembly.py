@@ -13,7 +13,7 @@ from custodian_dagster.defs.parquet_io import IO_MANAGER, parquet_io_manager
 from custodian_dagster.defs.report import report_asset
 from custodian_dagster.defs.resources import RESOURCE, steward_resource
 from custodian_dagster.defs.shard_io import SHARD_IO, shard_io_manager
-from custodian_dagster.defs.wiring import DAILY_JOB, Wiring
+from custodian_dagster.defs.wiring import DAILY_JOB, REPORT, Wiring
 from custodian_dagster.defs.writeback import writeback_asset
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.times import day
@@ -43,11 +43,13 @@ def pipeline_definitions(wiring: Wiring, dbt_models: Sequence[dg.AssetKey] = ())
         writeback_asset(wiring),
         report_asset(wiring),
     ]
+    # Dagster opens a job's graph too large for its pane, so the description leads to the answer.
+    start = REPORT if wiring.merged else f"[{REPORT}](/assets/{REPORT})"
     job = dg.define_asset_job(
         **wiring.job_arguments(DAILY_JOB),
         selection=wiring.pipeline(),
         description="Takes a census, runs every detector, writes the findings back and proves each write. "
-        "Its last asset, steward_report, says what needs a person.",
+        f"Its last asset, {start}, says what needs a person.",
     )
     return dg.Definitions(assets=assets, jobs=[job], resources=resources(wiring))
 

@@ -144,7 +144,10 @@ def _partitions(folder: Location, today: date) -> Iterator[_Day]:
 
 
 def _symptoms(judgements: Sequence[Judgement]) -> frozenset[str]:
-    return frozenset(symptom.incident_urn for each in judgements for symptom in each.symptoms)
+    """One that this run could not measure is listed only by its root."""
+    found = [symptom for each in judgements for symptom in each.symptoms]
+    found += (symptom for each in judgements for root in each.findings for symptom in root.symptoms)
+    return frozenset(symptom.incident_urn for symptom in found)
 
 
 def _digest(

@@ -10,12 +10,12 @@ from custodian_dagster.status.answers import Verdict
 from custodian_dagster.status.asking import open_statuses
 from custodian_dagster.storage.files import StorageError
 
-_MOST_TABLES = 250
+MOST_TABLES = 250
 
 
 def verdicts(settings: Settings, urns: Iterable[str]) -> dict[str, Verdict]:
     """Of as many as a table of the report holds. A damaged board must not keep an alert from being sent."""
-    if wanted := list(islice(dict.fromkeys(urns), _MOST_TABLES)):
+    if wanted := list(islice(dict.fromkeys(urns), MOST_TABLES)):
         with suppress(StorageError), open_statuses(settings, ask_catalogue=False) as statuses:
             return {urn: verdict for urn in wanted if (verdict := statuses.verdict_of(urn))}
     return {}

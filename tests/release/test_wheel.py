@@ -10,6 +10,7 @@ import time
 import venv
 from contextlib import suppress
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 import requests
@@ -24,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 class Installed:
     def __init__(self, folder):
         self.packages = next((folder / "venv" / "lib").glob("python*/site-packages"))
+        (self.wheel,) = folder.glob("*.whl")
         self.bin = folder / "venv" / "bin"
         self.refused = folder / "refused.log"
         self.work = folder / "empty"
@@ -59,7 +61,7 @@ def installed(tmp_path_factory):
     for each in (place.work, place.home, folder / "guard"):
         each.mkdir()
     (folder / "guard" / "sitecustomize.py").write_text(GUARD)
-    assert place.start("pip", "install", "--no-deps", "--no-index", *folder.glob("*.whl")).wait() == 0
+    assert place.start("pip", "install", "--no-deps", "--no-index", place.wheel).wait() == 0
     (place.packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return place
 
@@ -69,6 +71,22 @@ def test_the_guard_refuses_before_anything_is_sent(installed):
     assert installed.start("python", "-c", event).wait() == 1
     assert "elsewhere.invalid" in installed.refused.read_text()
     installed.refused.unlink()
+
+
+def test_a_git_url_gives_the_same_wheel(installed, tmp_path):
+    # A repository of its own, which also holds what is not committed yet.
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run([*git, "init", "--quiet", "--bare", repository := tmp_path / "custodian.git"], check=True)
+    for command in (["add", "--all"], ["commit", "--quiet", "--message", "All"]):
+        subprocess.run([*git, "--git-dir", repository, "--work-tree", ROOT, *command], cwd=ROOT, check=True)
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+    assert installed.start("pip", "wheel", *offline, "-w", tmp_path, f"git+{repository.as_uri()}").wait() == 0
+    assert contents(*tmp_path.glob("*.whl")) == contents(installed.wheel)
+
+
+def contents(wheel):
+    with ZipFile(wheel) as archive:
+        return {each.filename: each.CRC for each in archive.infolist()}
 
 
 def test_the_demo_and_the_ui_need_no_checkout_and_no_network(installed):

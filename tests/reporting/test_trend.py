@@ -98,6 +98,15 @@ def test_a_symptom_is_no_cause(store):
     assert store.weeks(2) == [Week(MONDAY, 3, 0, 1, (2,))]
 
 
+def test_nor_is_a_symptom_that_can_no_longer_be_measured(store):
+    store.stale(0, "b")
+    store.stale(1, "a", judged="a")
+    symptom = Symptom("freshness", urn("b"), "b", urn("b"), urn("a"))
+    root = Finding("freshness", urn("a"), Severity.WARNING, "a", urn("a"), symptoms=(symptom,))
+    save_result(store.path("findings", 1), Findings((Judgement("freshness", NOW, findings=(root,)),), NOW))
+    assert store.weeks(1) == [Week(MONDAY, 2, 1, 1)]
+
+
 def test_only_changed_partitions_are_read_again_and_damaged_ones_are_passed_over(store, monkeypatch):
     for day in range(4):
         store.stale(day, "a")

@@ -38,6 +38,13 @@ def test_orphans_are_the_headline_and_no_green_zero():
     assert top(subject) == ("No alerts, but 17 orphan tables", {"sweep": (17, Tone.WARNING)})
 
 
+def test_notes_do_not_take_the_headline_from_the_orphans():
+    result = swept(deadness("t", Verdict.ORPHAN))
+    for severity, also in ((Severity.INFO, ", beside 1 orphan table"), (Severity.WARNING, "")):
+        judgement = replace(result.judgement, findings=(Finding("sweep", "c", severity, "A note"),))
+        assert top(subject_of([], replace(result, judgement=judgement)))[0] == f"1 finding needs a person{also}"
+
+
 def test_rivals_of_undeclared_metrics_are_the_headline_beside_what_was_not_judged():
     found = everywhere("sales").results["metrics"]
     rows = tuple(replace(row, metric=f"m{each}", declared=False) for each in range(70) for row in found.rows)

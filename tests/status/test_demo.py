@@ -34,6 +34,7 @@ print(*{"dagster", "sqlglot", "pyarrow", "datahub"} & set(sys.modules))
     section = page.partition('<section id="status"')[2].partition("</section>")[0]
     shown = [re.search(rf'main\.{name} <.*?class="badge \w+">([^<]*)', section)[1] for name in names]
     assert shown == ["broken", "at risk", "ok"]
+    assert re.findall(r"<details[^>]* open>\s*<summary><h3[^>]*>([\w ]+?) <", section) == ["At risk"]
 
 
 def test_slack_tells_the_verdict(shop):

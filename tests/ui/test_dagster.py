@@ -123,6 +123,12 @@ def test_an_asset_answers_its_question_without_a_click(page, asset):
     assert glance["x"] + glance["width"] < sidebar["x"] - 70
 
 
+def test_the_daily_job_leads_to_what_needs_a_person(page):
+    page.goto("/locations/custodian/jobs/custodian_daily")
+    page.get_by_role("link", name="steward_report", exact=True).click()
+    expect(page.get_by_text("findings need a person")).to_be_visible()
+
+
 def test_a_job_lists_the_runs_of_the_command_line(page):
     page.goto("/locations/custodian/jobs/custodian_investigate")
     expect(page.get_by_text("Latest run:")).to_be_visible()
@@ -155,13 +161,16 @@ def test_the_ui_opens_on_what_needs_a_person_with_a_link_that_opens_the_report(p
     expect(page.locator("h1")).to_contain_text("findings need a person")
 
 
-def test_a_snooze_shows_on_the_first_page_at_once(page, folder):
+def test_a_snooze_shows_at_once_and_hides_no_check(page, folder):
     asked = ["snooze", "raw_shipments", "--until", "2099-01-31", "--by", "ana", "--why", "Carrier outage"]
     # Not in this process, where Playwright keeps an event loop running.
     command = [sys.executable, "-m", "custodian_dagster", "--config", folder / "custodian.yaml", *asked]
     subprocess.run(command, cwd=ROOT, check=True)
-    page.goto("/assets/steward_report")
-    expect(page.get_by_text("Snoozed by ana until 2099-01-31 00:00Z: Carrier outage")).to_be_visible()
+    for asset in ("steward_report", "freshness_measurements"):
+        page.goto(f"/assets/{asset}")
+        expect(page.get_by_text("Snoozed by ana until 2099-01-31 00:00Z: Carrier outage")).to_be_visible()
+    page.goto("/assets/freshness_measurements?view=checks")
+    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
 
 
 def test_an_approval_from_the_launchpad_deprecates_the_table(page, folder):

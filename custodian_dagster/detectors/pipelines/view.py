@@ -22,7 +22,7 @@ _HEADER = ("Table", "What ran", "State", "When", "Detail")
 def sections(result: PipelinesResult, subject: Subject) -> list[Section]:
     counts = Counter(row.state for row in result.rows)
     notable = [row for row in result.rows if row.state is not RunState.SUCCEEDED or row.warned]
-    meaning = "Each stands until the same thing runs again."
+    meaning = "Each stands until the same thing succeeds."
     caption = f"failed, of {counted(len(result.rows), 'model, test or job', 'models, tests and jobs')}"
     failed, unknown = counts[RunState.FAILED], len(result.problems)
     section = Section(

@@ -66,15 +66,19 @@ def section(subject: Subject, others: Sequence[Section] = ()) -> Section:
 
 def verdict(subject: Subject, others: Sequence[Section] = ()) -> str:
     """The first words of the page. `others` are the detectors' sections."""
-    if due := len(subject.due):
-        return f"{counted(due, 'finding needs', 'findings need')} a person"
+    remarks = [remark for each in others for remark in each.remarks]
+    more = ", and more" if len(remarks) > 2 else ""
+    found = f"{(', ' if more else ' and ').join(remarks[:2])}{more}"
+    if due := subject.due:
+        # Mere notes must not bury what else was found.
+        also = f", beside {found}" if found and due[0].severity is Severity.INFO else ""
+        return f"{counted(len(due), 'finding needs', 'findings need')} a person{also}"
     if not subject.estate.coverage.complete:
         return "No all-clear: the census is partial"
     if failed := len(subject.receipts.having(Outcome.FAILED)):
         return f"No findings, but {counted(failed, 'write')} failed"
-    if remarks := [remark for each in others for remark in each.remarks]:
-        more = ", and more" if len(remarks) > 2 else ""
-        return f"No {'new ' * bool(subject.snoozed)}alerts, but {(', ' if more else ' and ').join(remarks[:2])}{more}"
+    if found:
+        return f"No {'new ' * bool(subject.snoozed)}alerts, but {found}"
     if snoozed := len(subject.findings.rows):
         return f"Nothing new, and {counted(snoozed, 'finding is', 'findings are')} snoozed"
     if others and all(each.figure and each.figure.value is None for each in others):
