@@ -45,7 +45,7 @@ class Database:
         self.path = path
         self._idle: list[tuple[int, sqlite3.Connection]] = []
         self._lock = threading.Lock()
-        with self._explained():
+        with self.explained():
             path.parent.mkdir(parents=True, exist_ok=True)
         if self._is_blank():
             self._create()
@@ -73,7 +73,7 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        with self._explained():
+        with self.explained():
             with self._lock:
                 connection = self._own_idle_connection()
             if connection is None:
@@ -104,7 +104,7 @@ class Database:
 
     def _create(self) -> None:
         # SQLite does not wait for a rival when the journal mode changes.
-        with self._explained(), FileLock(f"{self.path}.lock"):
+        with self.explained(), FileLock(f"{self.path}.lock"):
             if not self._is_blank():
                 return
             with self._connection() as connection:
@@ -116,7 +116,7 @@ class Database:
                 )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, DecodeError, OSError) as error:

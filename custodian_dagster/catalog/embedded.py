@@ -3,6 +3,7 @@
 import copy
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from custodian_dagster.catalog.protocol import (
 
 # A page this small is still in the processor's cache when the census reads it, which saves a sixth of the time.
 _PAGE_SIZE = 50
+_PART_SIZE = 500
 _LISTED = "(SELECT value FROM json_each(?))"
 _decode = json.Decoder().decode
 _Decoders = Mapping[str, Callable[[bytes], Any]]
@@ -61,17 +63,35 @@ class EmbeddedCatalog:
             return dict(connection.execute("SELECT type, count(*) FROM entities GROUP BY type"))
 
     def scroll(self, entity_type: str, aspects: Sequence[str]) -> Iterator[list[StoredEntity]]:
+        """SQLite reads the next part while this one is decoded."""
+        decode = _decoders(aspects, self._decoders)
+        with ThreadPoolExecutor(1, "catalog") as pool, self._database.explained():
+            part = self._part(entity_type, aspects, 0)
+            while part:
+                reading = pool.submit(self._part, entity_type, aspects, part[-1][0])
+                for start in range(0, len(part), _PAGE_SIZE):
+                    yield [
+                        StoredEntity(urn, {name: decode[name](text) for name, text in texts.items()})
+                        for _, urn, texts in part[start : start + _PAGE_SIZE]
+                    ]
+                part = reading.result()
+
+    def _part(self, entity_type: str, aspects: Sequence[str], after: int) -> list[tuple[int, str, dict[str, bytes]]]:
+        """Read as one row, since each would wait for Python's lock. JSON never holds the separator."""
         # In the order of the file, which is twice as quick to read as the order of urns. The plus keeps SQLite to it.
-        query = "SELECT id, urn FROM entities WHERE +type = ? AND id > ? ORDER BY id LIMIT ?"
-        last_id = 0
-        while True:
-            with self._database.transaction() as connection:
-                found = connection.execute(query, (entity_type, last_id, _PAGE_SIZE)).fetchall()
-                page = _read(connection, found, aspects, self._decoders, stamps=False)
-            if not page:
-                return
-            last_id = found[-1][0]
-            yield page
+        query = f"""
+            WITH part AS (SELECT id, urn FROM entities WHERE +type = ? AND id > ? ORDER BY id LIMIT {_PART_SIZE})
+            SELECT (SELECT json_group_array(json_array(id, urn)) FROM part), json_group_array(entity),
+                json_group_array(aspect), CAST(group_concat(value, char(30)) AS BLOB)
+            FROM aspects WHERE entity IN (SELECT id FROM part) AND +aspect IN {_listed_marks(aspects)}
+        """
+        with self._database.transaction() as connection:
+            found, owners, names, values = connection.execute(query, (entity_type, after, *aspects)).fetchone()
+        urns = dict(_decode(found))
+        texts: dict[int, dict[str, bytes]] = {entity: {} for entity in urns}
+        for entity, name, text in zip(_decode(owners), _decode(names), (values or b"").split(b"\x1e"), strict=False):
+            texts[entity][name] = text
+        return [(entity, urns[entity], texts[entity]) for entity in sorted(urns)]
 
     def list_urns(self, entity_type: str, *, after: str = "") -> Iterator[str]:
         query = "SELECT urn FROM entities WHERE type = ? AND urn > ? ORDER BY urn LIMIT ?"
@@ -174,7 +194,7 @@ def _read(
     stamps: bool,
 ) -> list[StoredEntity]:
     entities = {entity: StoredEntity(urn, {}) for entity, urn in found}
-    decode = dict.fromkeys(aspects, _decode) | {name: decoders[name] for name in decoders if name in aspects}
+    decode = _decoders(aspects, decoders)
     # The plus keeps SQLite to one index range per entity instead of one search per entity and aspect.
     source = f"FROM aspects WHERE entity IN {_LISTED} AND +aspect IN {_listed_marks(aspects)}"
     arguments = (_listed(list(entities)), *aspects)
@@ -186,6 +206,10 @@ def _read(
             stored = entities[entity]
             stored.stamps = {**stored.stamps, aspect: Stamp(str(version), modified_ms, actor)}
     return list(entities.values())
+
+
+def _decoders(aspects: Sequence[str], own: _Decoders) -> _Decoders:
+    return {name: own.get(name, _decode) for name in aspects}
 
 
 def _listed(values: list[str] | list[int]) -> str:

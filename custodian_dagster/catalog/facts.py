@@ -11,7 +11,7 @@ from custodian_dagster.catalog.facts_lineage import add_lineage
 from custodian_dagster.catalog.facts_schema import packed_schema_facts
 from custodian_dagster.catalog.facts_usage import UsageReader, data_write_time
 from custodian_dagster.catalog.protocol import Json, StoredEntity
-from custodian_dagster.model.entity import Deprecation, Entity, Sql, make_entity
+from custodian_dagster.model.entity import Deprecation, Entity, Sql
 from custodian_dagster.model.labels import SOURCE
 from custodian_dagster.model.query_label import is_own_query
 from custodian_dagster.model.times import from_millis, latest
@@ -78,7 +78,7 @@ def entity_facts(stored: StoredEntity, read_usage: UsageReader) -> Entity:
     elif kind in ("chart", "dashboard"):
         facts.setdefault("platform", urn_parts(urn)[0])
     facts["name"] = facts["name"] or short_name(urn)
-    return make_entity(urn, kind, **facts)
+    return Entity(urn, kind, **facts)
 
 
 def _stamp_time(stamp: Any) -> datetime | None:

@@ -16,6 +16,7 @@ from custodian_dagster.model.errors import CustodianError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.merging import merged, named_by, neighbours
 from custodian_dagster.model.times import is_ahead
+from custodian_dagster.storage.census_tables import RowFilter
 from custodian_dagster.storage.files import StorageError
 from custodian_dagster.storage.latest_census import CensusHeader, census_header, load_latest, save_census
 from custodian_dagster.storage.layout import Results
@@ -43,13 +44,13 @@ def mergeable_header(results: Results, now: datetime) -> CensusHeader:
     return header
 
 
-def stored_census(run: Run) -> Estate:
-    """The latest census, if changes can be merged into it."""
+def stored_census(run: Run, only: RowFilter | None = None) -> Estate:
+    """The latest census, or `only` some of its rows, if changes can be merged into it."""
     results = Results(run.settings.storage_url)
     if mergeable_header(results, run.now).source != describe_catalog(run.catalog.info()):
         raise NeedsWholeCensus("the last census is of another catalogue or version")
     try:
-        if census := load_latest(results):
+        if census := load_latest(results, only=only):
             return census
     except StorageError as error:
         raise NeedsWholeCensus(str(error)) from None

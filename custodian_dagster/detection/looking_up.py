@@ -1,5 +1,6 @@
 """The estate for a command about a few tables: those as they are now, and the rest as the latest census has it."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from custodian_dagster.model.estate import Coverage, Estate, NoSuchEntity, TypeC
 from custodian_dagster.model.labels import is_own
 from custodian_dagster.model.merging import neighbours
 from custodian_dagster.model.urns import decoded, entity_type, short_name
+from custodian_dagster.storage.census_tables import having_in_urn
 
 Finder = Callable[[Estate, str], Entity]
 
@@ -28,18 +30,23 @@ _MOST_IN_LINEAGE = 2000
 _EXCERPT = Coverage({"dataset": TypeCoverage(None, 0, "only the tables that were named were read")})
 
 
-def look_up(run: Run, names: Sequence[str]) -> Estate:
-    """Reads the named tables and their siblings, in a few requests whatever the size of the estate."""
-    with suppress(NeedsWholeCensus, NoSuchEntity, CatalogError):
+def look_up(run: Run, names: Sequence[str], *, with_others: bool = False) -> Estate:
+    """Reads the named tables and their siblings, in a few requests whatever the size of the estate.
+
+    Of the stored census it loads their namesakes, or `with_others` every entity.
+    """
+    with suppress(NeedsWholeCensus, CatalogError):
         try:
-            estate = stored_census(run)
+            estate = stored_census(run, None if with_others else having_in_urn([*map(_last_word, names)]))
         except NeedsWholeCensus:
             estate = read_into(
                 Estate((), run.now, _EXCERPT, describe_catalog(run.catalog.info())), run, _listed(run, names)
             )
-        return _with_named(estate, run, names, Estate.resolve)[0]
-    # Only a whole census can say that there is no such table, or that a name is the title of one.
-    return run.census()
+        estate = _with_named(estate, run, names, Estate.resolve)[0]
+        if len(_found(estate, names, Estate.resolve)) == len(names):
+            return estate
+    # It takes more to say that there is no such table, or that a name is the title of one.
+    return look_up_with_lineage(run, names, exact=True)
 
 
 def look_up_with_lineage(
@@ -55,11 +62,13 @@ def look_up_with_lineage(
 
     Where the log is refused or too long, `exact` takes a whole census. Otherwise a new consumer may be missing.
     """
-    with suppress(NeedsWholeCensus, NoSuchEntity):
+    with suppress(NeedsWholeCensus):
         estate = stored_census(run)
         if (logged := _logged_since(run, estate)) is None and exact:
             raise NeedsWholeCensus("the change log does not tell what has changed")
         estate, tables = _with_named(read_into(estate, run, logged) if logged else estate, run, names, find)
+        if logged is None and len(_found(estate, names, find)) < len(names):
+            raise NeedsWholeCensus("the table may be new")
         near = _lineage_of(estate, tables)[:_MOST_IN_LINEAGE] if far else neighbours(estate, tables)[:MOST_NEIGHBOURS]
         return checked(read_around(estate, run, set(near).difference(tables)), run)
     return run.census(may_be_empty=may_be_empty)
@@ -68,13 +77,25 @@ def look_up_with_lineage(
 def _with_named(estate: Estate, run: Run, names: Sequence[str], find: Finder) -> tuple[Estate, list[str]]:
     """With the urns that were read."""
     read: set[str] = set()
-    wanted = {name.strip() if name.strip().startswith("urn:li:") else find(estate, name).urn for name in names}
-    while wanted := {member for urn in wanted for member in _twins(estate, urn)} - read:
+    urns = [name.strip() for name in names if name.strip().startswith("urn:li:")]
+    while wanted := {member for urn in (*urns, *_found(estate, names, find)) for member in _twins(estate, urn)} - read:
         estate = read_around(estate, run, wanted)
         read |= wanted
-    for name in names:
-        find(estate, name)
     return estate, sorted(read)
+
+
+def _found(estate: Estate, names: Sequence[str], find: Finder) -> list[str]:
+    urns = []
+    for name in names:
+        with suppress(NoSuchEntity):
+            urns.append(find(estate, name).urn)
+    return urns
+
+
+def _last_word(name: str) -> str:
+    """What the urn of every table of that name holds, however it is encoded."""
+    plain = decoded(short_name(name.strip()) if name.strip().startswith("urn:li:") else name)
+    return ["", *re.findall(r"[A-Za-z0-9_]+", plain)][-1]
 
 
 def _twins(estate: Estate, urn: str) -> Iterable[str]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from custodian_dagster.model.quick import quick_maker
 from custodian_dagster.model.urns import dataset_key
 
 
@@ -88,7 +87,8 @@ class DeferredColumns(ABC):
     def json(self) -> str | None: ...
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, and not frozen only because that makes a row ten times slower to build.
+@dataclass(slots=True)
 class Entity:
     """A dataset, job, chart, model, tag… A fact that the catalogue lacks is None or empty."""
 
@@ -169,7 +169,6 @@ class Entity:
         return self.name.removeprefix(f"{self.instance}.") if self.instance else self.name
 
 
-make_entity = quick_maker(Entity)
 _COLUMNS_SLOT: Any = vars(Entity)["columns_json"]
 held_columns: Callable[[Entity], DeferredColumns | str | None] = _COLUMNS_SLOT.__get__
 """An entity's `columns_json` as it holds it."""

@@ -11,7 +11,8 @@ from custodian_dagster.model.writes import Outcome, Receipts
 def census_headline(estate: Estate) -> str:
     if (merged := estate.coverage.merged) and estate.coverage.complete:
         changes = counted(len(merged.read_at), "entity", "entities")
-        return f"Merged {changes} from {estate.source} into the census of {moment(merged.whole_at)}. Nothing is staged."
+        whole = f"the census of {moment(merged.whole_at)}"
+        return f"Merged {changes} from {estate.source} into {whole}. Only a whole census stages a table."
     datasets = estate.coverage.entities["dataset"]
     declared = "an unknown number of" if datasets.declared is None else f"{datasets.declared:,}"
     others = counted(len(estate.rows) - datasets.read, "other entity", "other entities")

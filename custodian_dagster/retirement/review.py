@@ -1,4 +1,4 @@
-"""What every decision is made from: the writer's lock, the real clock and a fresh census."""
+"""What every decision is made from: the writer's lock, the real clock and the catalogue as it is."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -40,11 +40,13 @@ def snooze(
     with deciding(run, catalog, (), lambda run: look_up(run, names)) as (review, writer):
         end, estate = end_of(until, length, review.now, timedelta(), is_long=False), review.estate
         urns = dict.fromkeys(estate.lineage.primary(estate.resolve(name).urn) for name in names)
+        if is_echo := any(alerting_roots(review.run, estate, urns, detectors if only else (), ()).values()):
+            estate = look_up(review.run, names, with_others=True)
         records = [snooze_record(estate, urn, detector, end, person, why) for urn in urns for detector in detectors]
         which = f"The {' and '.join(detectors)} findings" if only else "All findings"
         snoozes = [each for each in read_snoozes(review.run.records) if each.until > review.now]
         snoozes += (Snooze(detector, urn, end, person, why) for urn in urns for detector in detectors)
-        roots = alerting_roots(review.run, estate, urns, detectors if only else (), snoozes)
+        roots = alerting_roots(review.run, estate, urns, detectors if only else (), snoozes) if is_echo else {}
         return _write(review, writer, records, [_told(estate, urn, which, end, roots.get(urn, [])) for urn in urns])
 
 

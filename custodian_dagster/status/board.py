@@ -52,7 +52,9 @@ class Board:
         rows = (row for urn in urns for row in self.database.rows(query, urn))
         return [(urn, detector, _STANDING.decode(data)) for urn, detector, data in rows]
 
-    def of_detector(self, detector: str) -> dict[str, Standing]:
+    def of_detector(self, detector: str, urns: Iterable[str] | None = None) -> dict[str, Standing]:
+        if urns is not None:
+            return {urn: standing for urn, name, standing in self.of_table(urns) if name == detector}
         rows = self.database.rows("SELECT urn, data FROM standings WHERE detector = ?", detector)
         return {urn: _STANDING.decode(data) for urn, data in rows}
 
@@ -63,9 +65,10 @@ class Board:
         ]
         self.database.insert("standings", sorted(rows))
 
-    def replace(self, detector: str, standings: Mapping[str, Standing]) -> None:
-        self.database.rows("DELETE FROM standings WHERE detector = ?", detector)
-        self.put(detector, standings)
+    def replace(self, detector: str, before: Mapping[str, Standing], after: Mapping[str, Standing]) -> None:
+        for urn in before.keys() - after.keys():
+            self.database.rows("DELETE FROM standings WHERE urn = ? AND detector = ?", urn, detector)
+        self.put(detector, after)
 
     def save(self) -> None:
         self.database.set_header(self.header)

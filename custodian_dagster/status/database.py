@@ -1,45 +1,48 @@
 """An SQLite file that is replaced whole, so that readers need no lock and it can lie in object storage."""
 
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
 import msgspec
 
 from custodian_dagster.model.errors import NewerFormat
-from custodian_dagster.storage.files import Location, StorageError, file_exists, read_file, write_file
+from custodian_dagster.storage.files import Location, StorageError, fetch_file, file_exists, write_file
 
 FORMAT = 1
+_ROWS_AT_ONCE = 5000
 
 
 class Database:
-    def __init__(self, path: Location, connection: sqlite3.Connection) -> None:
-        self._path, self._connection = path, connection
+    """Changes go to a temporary `copy`, until it is saved."""
+
+    def __init__(self, path: Location, copy: IO[bytes] | None) -> None:
+        self._path, self._copy = path, copy
+        address = Path(copy.name).as_uri() if copy else f"{Path(str(path)).absolute().as_uri()}?immutable=1"
+        try:
+            self._connection = sqlite3.connect(address, uri=True, check_same_thread=False)
+        except sqlite3.OperationalError as error:
+            raise StorageError(f"{path} cannot be read: {error}. Check its permissions.") from None
+        self.rows("PRAGMA journal_mode = OFF")
+        self.rows("PRAGMA synchronous = OFF")
 
     @classmethod
     def create(cls, path: Location, schema: str) -> "Database":
-        """In a temporary file of SQLite's, until it is saved."""
-        connection = sqlite3.connect("")
-        connection.executescript(f"PRAGMA user_version = {FORMAT}; CREATE TABLE header (data); {schema}")
-        return cls(path, connection)
+        database = cls(path, NamedTemporaryFile())  # noqa: SIM115
+        database._connection.executescript(f"PRAGMA user_version = {FORMAT}; CREATE TABLE header (data); {schema}")
+        return database
 
     @classmethod
     def open(cls, path: Location, *, to_change: bool = False) -> "Database | None":
         """Of a local file that is only read, just the pages that a query needs are loaded."""
-        if isinstance(path, Path) and not to_change and file_exists(path):
-            try:
-                connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
-            except sqlite3.OperationalError as error:
-                raise StorageError(f"{path} cannot be read: {error}. Check its permissions.") from None
-        elif content := read_file(path):
-            connection = sqlite3.connect(":memory:")
-            connection.deserialize(content)
-        else:
+        copy = NamedTemporaryFile() if to_change or not isinstance(path, Path) else None  # noqa: SIM115
+        if not (fetch_file(path, Path(copy.name)) if copy else file_exists(path)):
             return None
-        database = cls(path, connection)
+        database = cls(path, copy)
         if (version := database.rows("PRAGMA user_version")[0][0]) > FORMAT:
             raise NewerFormat(str(path), version, FORMAT)
         return database
@@ -56,6 +59,17 @@ class Database:
                 f"INSERT OR REPLACE INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows
             )
 
+    def load(self, statements: Sequence[str], rows: Iterable[object]) -> None:
+        """Gives the statements the rows as JSON arrays, and runs them on one part while the next is being made."""
+        remaining = iter(rows)
+        with ThreadPoolExecutor(1, "status") as pool:
+            storing = pool.submit(list[Any])
+            while part := list(islice(remaining, _ROWS_AT_ONCE)):
+                text = msgspec.json.encode(part).decode()
+                storing.result()
+                storing = pool.submit(list, map(self.rows, statements, [text] * len(statements)))
+            storing.result()
+
     def header(self, shape: Any) -> Any:
         return msgspec.json.decode(self.rows("SELECT data FROM header")[0][0], type=shape)
 
@@ -64,13 +78,11 @@ class Database:
         self.insert("header", [(msgspec.json.encode(header),)])
 
     def save(self) -> None:
+        assert self._copy
         self._connection.commit()
-        # `serialize` would hold two copies of it in memory.
-        with TemporaryDirectory() as folder:
-            with closing(sqlite3.connect(copy := Path(folder, "copy.db"))) as target:
-                target.execute("PRAGMA synchronous = OFF")
-                self._connection.backup(target)
-            write_file(self._path, copy.read_bytes())
+        write_file(self._path, Path(self._copy.name))
 
     def close(self) -> None:
         self._connection.close()
+        if self._copy:
+            self._copy.close()

@@ -4,8 +4,6 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from itertools import islice
-from operator import itemgetter
 
 import msgspec
 
@@ -19,12 +17,17 @@ from custodian_dagster.storage.files import Location, location
 
 OTHER_TYPES = ("dashboard", "chart", "mlModel", "mlModelGroup", "mlFeature", "dataJob")
 """What can be asked about by name, where no table has that name."""
-_ROWS_AT_ONCE = 5000
 _DBT_ID = "dbt_unique_id"
 _SCHEMA = """
     CREATE TABLE nodes (id INTEGER PRIMARY KEY, data);
     CREATE TABLE keys (key, id, PRIMARY KEY (key, id)) WITHOUT ROWID;
 """
+# Each row is a node with its keys.
+_LOADING = (
+    "INSERT INTO nodes SELECT json_extract(value, '$[0][0]'), json_extract(value, '$[0]') FROM json_each(?)",
+    """INSERT OR IGNORE INTO keys SELECT name.value, json_extract(pair.value, '$[0][0]')
+    FROM json_each(?) pair, json_each(pair.value, '$[1]') name ORDER BY 1""",
+)
 
 
 class Member(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -100,20 +103,12 @@ class TableIndex:
         wanted = (each for each in estate.rows if each.type in ("dataset", *OTHER_TYPES) or each.urn in linked)
         tables = dict.fromkeys(lineage.primary(each.urn) for each in wanted if not each.removed)
         ids = {member: number for number, urn in enumerate(tables) for member in lineage.siblings(urn)}
-        database, keys = Database.create(index_path(settings), _SCHEMA), list[tuple[str, int]]()
-
-        def rows() -> Iterator[tuple[int, bytes]]:
-            for number, urn in enumerate(tables):
-                node = _node(estate, urn, number, map(ids.__getitem__, lineage.producers(urn)))
-                keys.extend([(key, number) for member in node.members for key in _keys(member)])
-                yield number, msgspec.json.encode(node)
-
-        # A part at a time, since all of the rows would take as much memory as the census.
-        made = rows()
-        while part := list(islice(made, _ROWS_AT_ONCE)):
-            database.insert("nodes", part)
-        keys.sort(key=itemgetter(0))
-        database.insert("keys", keys)
+        nodes = (
+            _node(estate, urn, number, map(ids.__getitem__, lineage.producers(urn)))
+            for number, urn in enumerate(tables)
+        )
+        database = Database.create(index_path(settings), _SCHEMA)
+        database.load(_LOADING, ((node, [key for each in node.members for key in _keys(each)]) for node in nodes))
         database.set_header(Census(estate.observed_at if is_census else None, tuple(estate.coverage.gaps)))
         return cls(database)
 

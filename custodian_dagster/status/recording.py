@@ -111,7 +111,13 @@ def _apply(
     )
     looks = detector.looks(result, estate, settings) if detector.looks else ()
     update = Update(result.judgement, findings, looks, estate, scope, is_written=is_written)
-    board.replace(detector.name, update.applied_to(board.of_detector(detector.name)))
+    merged, urns = estate.coverage.merged, None
+    if merged and scope is not None:
+        # Only these can change, or have left the catalogue since the whole census.
+        tables = {*scope, *merged.read_at, *result.judgement.judged, *board.troubled(), *update.tables}
+        urns = {member for urn in tables for member in estate.lineage.siblings(urn)}
+    before = board.of_detector(detector.name, urns)
+    board.replace(detector.name, before, update.applied_to(before))
 
 
 def _index(board: Board, estate: Estate, settings: Settings) -> None:

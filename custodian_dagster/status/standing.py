@@ -95,10 +95,15 @@ class Update:
                 self._found[urn].append(self._echo(urn, look))
         self._places = {fault.key: urn for urn, faults in self._found.items() for fault in faults}
 
+    @property
+    def tables(self) -> set[str]:
+        """Those that it has looked at, or found something on."""
+        return {*self._looks, *self._found}
+
     def applied_to(self, before: Mapping[str, Standing]) -> dict[str, Standing]:
         """By the urn that stands for each table. A table of which nothing is known has no entry."""
         known = self._by_table(before)
-        after = {urn: self._next(urn, known.get(urn)) for urn in {*known, *self._looks, *self._found}}
+        after = {urn: self._next(urn, known.get(urn)) for urn in self.tables.union(known)}
         return {urn: each for urn, each in after.items() if each and (each.look or each.faults)}
 
     def _by_table(self, before: Mapping[str, Standing]) -> dict[str, Standing]:

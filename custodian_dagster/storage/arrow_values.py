@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate, chain
 from operator import attrgetter
 from typing import Any
@@ -15,6 +16,7 @@ FLAGS = (False, True, None)
 """By their bytes in `flag_bytes`."""
 _GAP = b"\xff"
 _LARGEST = 2**63 - 1
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
@@ -106,13 +108,14 @@ def _texts(values: Sequence[Any]) -> Any:
 
 
 def to_python(column: Any) -> list[Any]:
-    """With times as text, which msgspec reads several times quicker than Arrow makes a `datetime`."""
-    values: list[Any] = _times_as_text(column).to_pylist()
-    return values
-
-
-def _times_as_text(column: Any) -> Any:
+    """Arrow takes ten times as long to make a `datetime`, and would not share one among rows."""
     if pa.types.is_struct(column.type):
-        members = [_times_as_text(each) for each in column.flatten()]
-        return pa.StructArray.from_arrays(members, column.type.names, mask=column.is_null())
-    return column.cast(pa.string()) if pa.types.is_timestamp(column.type) else column
+        names, members = column.type.names, zip(*map(to_python, column.flatten()), strict=True)
+        rows = zip(members, column.is_valid().to_pylist(), strict=True)
+        return [dict(zip(names, values, strict=True)) if is_valid else None for values, is_valid in rows]
+    if pa.types.is_timestamp(column.type):
+        stamps = column.cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_pylist()
+        times = {stamp: _EPOCH + _MICROSECOND * stamp for stamp in set(stamps) - {None}}
+        return [*map(times.get, stamps)]
+    values: list[Any] = column.to_pylist()
+    return values

@@ -3,6 +3,7 @@
 The entities' file nests all that the other two hold. Custodian reads only that one, so one write replaces a census.
 """
 
+import re
 import threading
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from custodian_dagster.model.entity import Column, ColumnEdge, DeferredColumns, Entity, held_columns, make_entity
+from custodian_dagster.model.entity import Column, ColumnEdge, DeferredColumns, Entity, held_columns
 from custodian_dagster.storage.arrow_values import flags_array, offsets_of, repeated, split_texts, to_arrow, to_python
 from custodian_dagster.storage.files import Location, write_file
 from custodian_dagster.storage.layout import table_beside
@@ -102,6 +103,12 @@ _ENTITIES = pa.schema(
 def having_urns(urns: Collection[str]) -> RowFilter:
     listed = to_arrow([*urns], _TEXT)
     return lambda batch: pc.is_in(batch["urn"], listed)
+
+
+def having_in_urn(texts: Collection[str]) -> RowFilter:
+    """In any letter case."""
+    pattern = "|".join(map(re.escape, texts))
+    return lambda batch: pc.match_substring_regex(batch["urn"], pattern, ignore_case=True)
 
 
 def save_tables(path: Location, entities: Sequence[Entity], about: Mapping[str, Any]) -> None:
@@ -228,7 +235,7 @@ def load_entities(file: Any, only: RowFilter | None, wanted: Sequence[str] | Non
         table = table.take(places) if only else table
         values = {name: _loaded(name, table[name].combine_chunks()) for name in stored}
         values["columns_json"] = map(_StoredColumns, repeat(shelf), repeat(group), rows)
-        entities += map(make_entity, *(values.get(name) or repeat(default) for name, default in _DEFAULTS.items()))
+        entities += map(Entity, *(values.get(name) or repeat(default) for name, default in _DEFAULTS.items()))
     return tuple(entities)
 
 
@@ -241,9 +248,9 @@ def _loaded(name: str, column: Any) -> Any:
     if form.type == _TEXTS:
         items, ends = tuple(map(intern, column.values.to_pylist())), column.offsets.to_pylist()
         return map(items.__getitem__, map(slice, ends, ends[1:]))
-    if name in ("urn", "type"):
+    if name in ("urn", "type", "platform") and not column.null_count:
         return map(intern, column.to_pylist())
     values = to_python(column)
     if back := form.back:
         values = [None if value is None else back(value) for value in values]
-    return msgspec.convert(values, list[_HINTS[name]])  # type: ignore[valid-type]
+    return msgspec.convert(values, list[_HINTS[name]]) if name in _NESTED else values  # type: ignore[valid-type]

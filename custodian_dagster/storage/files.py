@@ -1,6 +1,7 @@
 """Whole-file reads and writes that behave alike on a local folder and on object storage."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -45,23 +46,30 @@ def file_exists(path: Location) -> bool:
         return path.exists()
 
 
-def write_file(path: Location, content: bytes) -> None:
-    """A reader sees the old content or the new, also if this process is killed."""
+def write_file(path: Location, content: bytes | Path) -> None:
+    """A reader sees the old content or the new, also if this process is killed. A `Path` is a file to copy."""
     with _explained(path, "written", "Free some space, or point CUSTODIAN_HOME or `storage` at a writable place"):
         if isinstance(path, Path):
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".{uuid.uuid4().hex}.draft")
             try:
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
+                shutil.copyfile(content, draft) if isinstance(content, Path) else draft.write_bytes(content)
+                with draft.open("ab") as file:
                     os.fsync(file.fileno())
                 draft.replace(path)
             except OSError:
                 draft.unlink(missing_ok=True)
                 raise
         else:
-            path.write_bytes(content)
+            path.write_bytes(content.read_bytes() if isinstance(content, Path) else content)
+
+
+def fetch_file(path: Location, copy: Path) -> bool:
+    """Copies it to a local file. False if there is none."""
+    with _explained(path, "read"), suppress(FileNotFoundError):
+        shutil.copyfile(path, copy) if isinstance(path, Path) else copy.write_bytes(path.read_bytes())
+        return True
+    return False
 
 
 def delete_file(path: Location) -> None:

@@ -18,7 +18,9 @@ from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.detection.incremental import NeedsWholeCensus, merge_changes
 from custodian_dagster.detection.looking_up import look_up, look_up_with_lineage
 from custodian_dagster.detectors.sweep.detector import detect_sweep
-from custodian_dagster.model.estate import NoSuchEntity
+from custodian_dagster.detectors.sweep.rules.consumers import Consumers
+from custodian_dagster.model.entity import Entity
+from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import day
 from custodian_dagster.retirement.rejection import reject
@@ -260,6 +262,36 @@ def test_a_command_about_one_table_sees_what_changed_since_the_census_without_a_
         assert look_up(run, ["added"]).resolve("added").name == "shop.added"
         with pytest.raises(NoSuchEntity):
             look_up(run, ["old_copy"]).resolve("old_copy")
+
+
+def test_a_name_is_resolved_among_its_namesakes_alone(remote_site):
+    site = remote_site
+    site.add(*map(table, ["shop.Orders", "lake.orders_old", "shop.refunds", "shop.a(b)"]))
+    site.add(table("shop.x17", datasetProperties={"name": "Weekly sales"}))
+    take_whole(site)
+    site.add(table("shop.added"))
+    site.gms.requests.clear()
+    with site.open_run() as run:
+        assert [each.name for each in look_up(run, ["orders"]).rows] == ["lake.orders_old", "shop.Orders"]
+        for name, full in [("a(b)", "shop.a%28b%29"), ("weekly sales", "shop.x17"), ("added", "shop.added")]:
+            assert look_up(run, [name]).resolve(name).name == full
+        with pytest.raises(NoSuchEntity, match="Did you mean refunds"):
+            look_up(run, ["refnds"]).resolve("refnds")
+    assert not site.gms.requests["scroll"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tables_judged_alone_fall_into_the_groups_of_the_whole_estate(seed):
+    draw, names = random.Random(seed), [*"abcdefgh"]
+    rows = [Entity(name, "dataset", name, upstreams=tuple(draw.sample(names, draw.randrange(3)))) for name in names]
+    estate = Estate((*rows, Entity("board", "dashboard", "board", upstreams=(draw.choice(names),))), datetime.now(UTC))
+    below = {name: {name, *estate.lineage.downstream(name)} for name in (*names, "board")}
+    whole = Consumers(estate, estate.observed_at).groups
+    for name in names:
+        is_closed = all(name in below[other] for other in below[name])
+        expected = (sorted(below[name]), False) if is_closed else ([name], True)
+        assert Consumers(estate, estate.observed_at, [name]).groups == [expected]
+        assert [group for group in whole if name in group[0]] == [expected]
 
 
 def test_the_index_of_status_takes_new_lineage_in_place_and_is_made_anew_for_a_new_table(site):

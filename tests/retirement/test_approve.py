@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -9,11 +10,14 @@ from custodian_dagster.detectors.registry import ownership
 from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.retirement import NoticeState
-from custodian_dagster.model.times import from_millis
+from custodian_dagster.model.times import from_millis, to_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.approval import approve
 from custodian_dagster.retirement.rejection import restore
+from custodian_dagster.storage.layout import Results
+from custodian_dagster.storage.results import save_result
 from custodian_dagster.writeback.apply import write_findings
+from tests.changes.test_incremental import take_whole
 from tests.support.aspects import PERSON, dashboard, removed, table, tags, urn, used_pair
 from tests.support.retirement import (
     CANDIDATE_TAG,
@@ -79,10 +83,81 @@ def test_a_dashboard_that_the_index_does_not_show_yet_refuses_the_approval(remot
         pytest.param([], "urn:li:dashboard:(looker,sales)", "is no table", id="a-dashboard"),
     ],
 )
-def test_one_bad_table_names_its_cause_and_stops_them_all(site, change, name, cause):
+@pytest.mark.parametrize("is_stored", [False, True], ids=["whole", "merged"])
+def test_one_bad_table_names_its_cause_and_stops_them_all(site, change, name, cause, is_stored):
     stage(site, twin=True)
+    if is_stored:
+        take_whole(site)
     site.add(change)
     assert cause in refused(site, [OTHER, name])
+
+
+def test_with_a_stored_census_an_approval_scans_nothing(remote_site):
+    stage(remote_site, twin=True)
+    take_whole(remote_site)
+    remote_site.add(dashboard("late", OTHER))
+    remote_site.gms.requests.clear()
+    assert "Feeds late (dashboard)" in refused(remote_site, [OTHER])
+    assert not decide(remote_site, approve, ["old"], "steward", replacement="shop.mart").problem
+    assert is_deprecated(remote_site) and is_deprecated(remote_site, TWIN)
+    assert not remote_site.gms.requests["scroll"]
+
+
+@pytest.mark.parametrize("fault", ["refused", "silent"])
+def test_a_consumer_that_the_change_log_does_not_tell_of_refuses_the_approval(remote_site, fault):
+    stage(remote_site)
+    census = take_whole(remote_site)
+    remote_site.add(dashboard("late", OLD))
+    if fault == "refused":
+        remote_site.gms.faults.forbidden_events = True
+    else:
+        later = replace(census, log_offset=remote_site.catalog.changes(None).offset)
+        save_result(Results(remote_site.settings.storage_url).latest(Results.CENSUS), later)
+    assert "Feeds late (dashboard)" in refused(remote_site, ["old"])
+
+
+QUERY, RUN = "urn:li:query:q", "urn:li:dataProcessInstance:r"
+SHOUTED = OLD.replace(".old", ".OLD")
+
+
+@pytest.mark.parametrize(
+    ("known", "urn_used", "aspect", "row", "cause"),
+    [
+        pytest.param(
+            [Write(QUERY, "querySubjects", {"subjects": [{"entity": OLD}]})],
+            *(QUERY, "queryUsageStatistics", {"queryCount": 2}, "recently_read"),
+            id="a-saved-query",
+        ),
+        pytest.param(
+            [
+                Write(RUN, "dataProcessInstanceInput", {"inputs": [OLD]}),
+                Write(RUN, "dataProcessInstanceRunEvent", {"timestampMillis": to_millis(now(-900))}),
+            ],
+            *(RUN, "dataProcessInstanceRunEvent", {"status": "STARTED"}, "has_consumer"),
+            id="an-old-run",
+        ),
+        pytest.param(
+            table(SHOUTED),
+            *(SHOUTED, "datasetUsageStatistics", {"totalSqlQueries": 2}, "possible_consumer"),
+            id="another-letter-case",
+        ),
+    ],
+)
+def test_use_since_the_census_refuses_the_approval_though_no_log_has_it(site, known, urn_used, aspect, row, cause):
+    site.add(known)
+    stage(site) if urn_used != SHOUTED else (site.add(used_pair(), table(OLD)), sweep(site))
+    take_whole(site)
+    site.add([Write(urn_used, aspect, {**row, "timestampMillis": to_millis(now(-0.5))})])
+    assert cause in refused(site, [OLD])
+
+
+def test_a_consumer_that_left_since_the_census_still_refuses_the_approval(site):
+    stage(site)
+    site.add(dashboard("late", OLD))
+    site.detect(detect_sweep, now(), write=False)
+    take_whole(site)
+    site.add([Write("urn:li:dashboard:(looker,late)", "status", {"removed": True})])
+    assert "SPARED" in refused(site, ["old"])
 
 
 def test_every_objection_is_named_at_once(site):

@@ -23,7 +23,7 @@ def approve(
     replacement: Annotated[str, typer.Option(metavar="TABLE", help="What readers should use instead.")] = "",
     why: Annotated[str, typer.Option(metavar="TEXT", help="Your own words, added to the deprecation's note.")] = "",
 ) -> None:
-    """Deprecate staged tables, if a fresh census still finds them unused. Always writes."""
+    """Deprecate staged tables, if they are still unused. Always writes."""
     if replacement and not tables:
         raise UsageError("--replacement belongs to particular tables. Name them, or leave it out.")
 

@@ -17,7 +17,7 @@ def looks(result: SchemaResult, estate: Estate, settings: Settings) -> Iterator[
         if row.severity is Severity.CRITICAL:
             breaks[estate.lineage.primary(row.urn)].append(row)
     unknown, new, excluded = set(result.unknown), set(result.first_seen), settings.schema_options.exclude
-    for urn in estate.primaries:
+    for urn in estate.primaries if result.only is None else dict.fromkeys(map(estate.lineage.primary, result.only)):
         members = [each for each in estate.table(urn) if not any(name_matches(name, each) for name in excluded)]
         compared = {each.urn for each in members if each.columns_json not in (None, "[]")}
         if rows := breaks.get(urn):

@@ -73,3 +73,5 @@ class SchemaResult:
     """Datasets that had no baseline until now."""
     unknown: tuple[str, ...] = ()
     """Datasets that have a baseline, but no schema today."""
+    only: tuple[str, ...] | None = None
+    """Of an incremental run, the datasets that it judged."""

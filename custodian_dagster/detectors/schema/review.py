@@ -119,12 +119,12 @@ class SchemaReview:
             return
         # The catalogue may be behind the warehouse, so it cannot stand in for one that does not answer.
         is_away = listing and not listed and known and any(field.kind == IN_WAREHOUSE for field in known.fields)
-        is_partial = has_only_some_columns(entity, self._estate)
-        if is_away or ((entity.columns_json in _NO_FIELDS or is_partial) and not listed):
+        is_partial, columns_json = has_only_some_columns(entity, self._estate), entity.columns_json
+        if is_away or ((columns_json in _NO_FIELDS or is_partial) and not listed):
             if known:
                 self._unknown[urn] = local.breaks if local else ()
             return
-        seen = f"{entity.columns_json}{listed or ''}"
+        seen = f"{columns_json}{listed or ''}"
         fingerprint = hashlib.sha1(seen.encode(), usedforsecurity=False).hexdigest()[:16]
         if local and local.fingerprint == fingerprint and not durable:
             if KEPT in entity.custom_properties and not listed:
@@ -210,7 +210,8 @@ class SchemaReview:
         compared = self._unchanged + len(self.scope & self._compared.keys())
         rows.sort(key=lambda row: (-row.severity.rank, row.root is not None, estate.name(row.urn), row.column))
         judgement = self._judgement(findings, grouped, echoes, unknown)
-        return SchemaResult(tuple(rows), judgement, compared, tuple(self._first_seen), unknown)
+        only = tuple(sorted(self.scope)) if self._run.is_incremental(estate) else None
+        return SchemaResult(tuple(rows), judgement, compared, tuple(self._first_seen), unknown, only)
 
     def _judgement(
         self,

@@ -70,7 +70,9 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
         rows, history, lost = _judged(
             estate, run, scope | (run.widened.in_scope(estate) & ledger.staged.keys()), ledger
         )
-        rows = [_unless_new(row, ledger) for row in rows if row.urn in scope or row.verdict is not Verdict.CANDIDATE]
+        rows = [
+            _unless_new(row, estate, ledger) for row in rows if row.urn in scope or row.verdict is not Verdict.CANDIDATE
+        ]
     else:
         rows, history, lost = _judged(estate, run, scope, ledger)
     retirements = watch_notices(estate, run, decisions.approvals(estate, scope), history)
@@ -128,9 +130,10 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     return Detected(scores, lost.keep | departed.keep | to_keep(replace(history, activity=lasting)))
 
 
-def _unless_new(row: Deadness, ledger: Ledger) -> Deadness:
-    """An incremental run reads no window of usage, so it cannot call a table unused for the first time."""
-    if row.verdict is not Verdict.CANDIDATE or row.urn in ledger.staged:
+def _unless_new(row: Deadness, estate: Estate, ledger: Ledger) -> Deadness:
+    """An incremental run reads no window of usage, so it can call no table unused, or its usage unobserved."""
+    is_unweighed = "usage_not_observed" in row.reasons and any(each.latest_usage for each in estate.table(row.urn))
+    if row.urn in ledger.staged or not (row.verdict is Verdict.CANDIDATE or is_unweighed):
         return row
     evidence = ("Nothing seems to consume it. Only a whole census proposes a table.",)
     return replace(row, verdict=Verdict.UNKNOWN, reasons=("merged_census",), evidence=evidence, frees=())

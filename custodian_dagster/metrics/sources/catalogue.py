@@ -36,6 +36,8 @@ def with_catalogue(
     project: Source, estate: Estate, tested: TestedKeys, dialect: str | None, stored: StoredFacts | None = None
 ) -> Source:
     """The project's models gain their urns, and every other dataset with SQL becomes an asset."""
+    if not (project.assets or project.tables or any(entity.sql for entity in estate.rows)):
+        return project
     return _Catalogue(estate, tested, dialect, stored or StoredFacts()).merge(project)
 
 

@@ -54,4 +54,8 @@ def lost_consumers(estate: Estate, run: Run, consumers: Consumers) -> LostConsum
     keep |= {} if remembered == before else {_CONSUMED_KEY: sorted(remembered)}
     data = {"since": dict(islice(since.items(), _MOST_ON_RECORD))} if since else None
     record = Record(RECORD, "all", data, "Custodian record: tables that have just lost their last consumer")
-    return LostConsumers(since, keep, (record,) if since or recorded.since else ())
+    # A merged census spares a table for a loss that it sees, and leaves the dating to the next whole one.
+    is_waiting = estate.coverage.merged and run.settings.sweep.lost_consumer_for
+    unread = (table for tables, is_consumed in consumers.groups if not is_consumed for table in tables)
+    undated = dict.fromkeys(before.intersection(unread), time) if is_waiting else {}
+    return LostConsumers(since | undated, keep, (record,) if since or recorded.since else ())

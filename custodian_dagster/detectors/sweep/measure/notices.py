@@ -26,9 +26,8 @@ def watch_notices(estate: Estate, run: Run, approvals: Mapping[str, Decision], h
     if not approvals:
         return ()
     policy, plain = run.settings.sweep, undeprecated(estate, approvals)
-    consumers = Consumers(plain, run.now - policy.read_window)
     tables = with_kin(approvals, all_families(estate, history.warehouse))
-    consumers.groups = [group for group in consumers.groups if not tables.isdisjoint(group[0])]
+    consumers = Consumers(plain, run.now - policy.read_window, sorted(tables))
     rows = {row.urn: row for row in judge_deadness(plain, history, policy, run.now, consumers)}
     notices = [
         judge_notice(estate, Retired(approval, rows[table], consumers.of(table)), policy, run.now)

@@ -11,7 +11,6 @@ from custodian_dagster.detectors.sweep.model.activity import Span
 from custodian_dagster.detectors.sweep.model.evidence import Uncovered
 from custodian_dagster.detectors.sweep.model.gain import Gain
 from custodian_dagster.model.findings import Judgement
-from custodian_dagster.model.quick import quick_maker
 from custodian_dagster.model.retirement import Lessons, Notice
 
 
@@ -24,7 +23,8 @@ class Verdict(StrEnum):
     IN_USE = "IN_USE"
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, for the same reason as `Entity`.
+@dataclass(slots=True)
 class Deadness:
     """One dataset's row. Siblings, and the members of a cycle that feeds nothing else, share a verdict."""
 
@@ -57,9 +57,6 @@ class Deadness:
     """Which reads the warehouse's record, where `unread` rests on it, cannot show."""
     family: str | None = None
     """For a candidate that is a date shard, the newest of its family."""
-
-
-make_deadness = quick_maker(Deadness)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Container, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import compress
@@ -16,8 +16,8 @@ _DBT_CALL = re.compile(r"""\b(?:ref|source)\(\s*(?:['"][^'"]+['"]\s*,\s*)?['"]([
 
 
 class Consumers:
-    def __init__(self, estate: Estate, runs_since: datetime, tables: Iterable[str] | None = None) -> None:
-        """With `tables`, `groups` has only those and what lies downstream of them."""
+    def __init__(self, estate: Estate, runs_since: datetime, tables: Sequence[str] | None = None) -> None:
+        """With `tables`, `groups` has only those and the rest of their cycles."""
         self._estate = estate
         self.only = tables
         self._lineage = estate.lineage
@@ -27,12 +27,11 @@ class Consumers:
 
     def of(self, urn: str) -> list[str]:
         """What reads the table now. Siblings among them are named once."""
-        table = self._lineage.primary(urn)
-        if (readers := self._by_table.get(table)) is None:
-            readers = self._lineage.consuming_tables(table)
+        if (readers := self._by_table.get(urn)) is None:
+            readers = self._lineage.consuming_tables(urn)
             if self._old_runs:
                 readers = [reader for reader in readers if reader not in self._old_runs]
-            self._by_table[table] = readers
+            self._by_table[urn] = readers
         return readers
 
     def _is_current(self, run: Entity) -> bool:
@@ -44,19 +43,25 @@ class Consumers:
     @cached_property
     def groups(self) -> list[tuple[list[str], bool]]:
         """The tables to judge together, and whether something consumes them. Only an unconsumed cycle has several."""
-        entities, groups = self._estate.entities, []
+        tables = self._estate.primaries if self.only is None else self.only
+        is_read: dict[str, bool] = {}
 
-        def tables_reading(urn: str) -> list[str]:
-            return [reader for reader in self.of(urn) if entities[reader].type == "dataset"]
+        def unseen_readers(urn: str) -> Sequence[str]:
+            if urn in is_read or self._estate.entities[urn].type != "dataset":
+                return ()
+            readers = self.of(urn)
+            is_read[urn] = bool(readers)
+            return readers
 
-        for cycle in strongly_connected(self._estate.primaries if self.only is None else self.only, tables_reading):
-            if len(cycle) == 1:
-                groups.append((cycle, bool(self._by_table[cycle[0]])))
-            elif set(cycle).issuperset(reader for table in cycle for reader in self.of(table)):
-                groups.append((sorted(cycle), False))
-            else:
-                groups += [([table], True) for table in cycle]
-        return groups
+        # The first component that a walk completes feeds nothing, and all else that the walk has met feeds that one.
+        ends = (next(strongly_connected([table], unseen_readers)) for table in tables if table not in is_read)
+        cycles = [sorted(end) for end in ends if len(end) > 1]
+        in_cycle = {table for cycle in cycles for table in cycle}
+        asked = in_cycle.intersection(tables)
+        return [
+            *(([table], is_read[table]) for table in tables if table not in in_cycle),
+            *((cycle, False) for cycle in cycles if not asked.isdisjoint(cycle)),
+        ]
 
     @cached_property
     def consumed(self) -> set[str]:

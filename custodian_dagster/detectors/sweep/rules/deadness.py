@@ -12,7 +12,7 @@ from custodian_dagster.detectors.sweep.model.activity import (
     merge_activity,
     shared_activity,
 )
-from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict, make_deadness
+from custodian_dagster.detectors.sweep.model.deadness import Deadness, Verdict
 from custodian_dagster.detectors.sweep.model.evidence import Build, DbtFacts, Reason, Stored, Use, WarehouseFacts
 from custodian_dagster.detectors.sweep.model.ledger import AssetConsumers
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
@@ -151,7 +151,7 @@ class _Judge:
             codes, sentences = zip(*retired or reasons, strict=True)
             codes, evidence = self._shared(tuple(dict.fromkeys(codes))), (*sentences, *notes)
             for member in siblings:
-                yield make_deadness(
+                yield Deadness(
                     member.urn,
                     member.name,
                     table,
