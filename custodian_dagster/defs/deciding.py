@@ -33,12 +33,13 @@ def carry_out(context: dg.OpExecutionContext, decide: Callable[[Run, Catalog], D
     steward: Steward = context.resources.custodian
     with clear_refusals(context):
         decided = decide(steward.run(context), steward.catalog)
+    outcome = summary(" ".join(filter(None, [*decided.lines, decided.problem])), key="outcome")
+    yield dg.Output(decided, metadata={**outcome, **receipts_metadata(decided.receipts)})
+    # Last, since a run's page opens at the end of its log.
     for line in decided.lines:
         context.log.info(line)
     for notice in decided.receipts.notices:
         context.log.warning(notice)
-    outcome = summary(" ".join(filter(None, [*decided.lines, decided.problem])), key="outcome")
-    yield dg.Output(decided, metadata={**outcome, **receipts_metadata(decided.receipts)})
     if decided.problem:
         failures = [f"  readback failed: {line}" for line in failed_writes(decided.receipts)[:_FAILURES_SHOWN]]
         with clear_refusals(context):

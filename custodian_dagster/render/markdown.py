@@ -110,8 +110,9 @@ def _glance(headline: str, header: Sequence[str], rows: Rows) -> str:
 
 
 def _narrowed(cell: object) -> object:
-    """A long name keeps its end, which says most."""
+    """A long name keeps its end, which says most, from a dot on if it has one."""
     text = re.sub(r"\S+", lambda word: shorten(word[0][::-1], _LONGEST_WORD)[::-1], one_line(str(cell)))
+    text = re.sub(r"(?<!\S)…[^\s.]*\.(?=\S)", "…\N{WORD JOINER}", text)
     return Link(text, cell.url) if isinstance(cell, Link | Cell) else text
 
 

@@ -36,7 +36,8 @@ def test_a_short_table_that_is_too_wide_for_the_page_is_narrowed_too():
     name = "warehouse.analytics.finance.order_history (snowflake)"
     row = [Link(name, "https://hub.example/x"), "STALE", "3 d", "no", "why"]
     page = shown("Bad.", ["Table", "State", "Age", "Drift", "Why"], [row], key="models")
-    narrowed = "| […ytics.finance.order_history (snowflake)](https://hub.example/x) | STALE | 3\N{NO-BREAK SPACE}d |\n"
+    name = "…\N{WORD JOINER}finance.order_history (snowflake)"
+    narrowed = f"| [{name}](https://hub.example/x) | STALE | 3\N{NO-BREAK SPACE}d |\n"
     assert narrowed in page["models"]
     assert "warehouse.analytics" in page["models: details"] and len(page["models: details"]) == 1000
 

@@ -76,12 +76,14 @@ def snooze_findings(context: dg.OpExecutionContext, config: SnoozeConfig) -> Ite
 
     def decide(run: Run, catalog: Catalog) -> Decided:
         if config.clear:
-            return end_snooze(run, catalog, config.tables, only=config.only)
-        end = {"until": config.until, "length": config.snooze_for}
-        return snooze(run, catalog, config.tables, config.by, config.why, only=config.only, **end)
+            decided = end_snooze(run, catalog, config.tables, only=config.only)
+        else:
+            end = {"until": config.until, "length": config.snooze_for}
+            decided = snooze(run, catalog, config.tables, config.by, config.why, only=config.only, **end)
+        show_snoozes(context, context.resources.custodian.run(context))
+        return decided
 
     yield from carry_out(context, decide)
-    show_snoozes(context, context.resources.custodian.run(context))
 
 
 @single_step
