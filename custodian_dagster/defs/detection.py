@@ -41,7 +41,7 @@ def detector_asset(wiring: Wiring, detector: Detector[Any]) -> dg.AssetsDefiniti
     )
     def detect(context: dg.AssetExecutionContext, estate: Estate, **results: Any) -> Iterator[Any]:
         with clear_failures():
-            verdict = steps.judge(context, estate, steps.begin(context, results))
+            verdict = steps.verdict(context, estate, steps.begin(context, results))
         yield dg.MaterializeResult(value=verdict.result, metadata=verdict.metadata, check_results=verdict.checks)
 
     return detect

@@ -66,7 +66,11 @@ class DetectorSteps:
         found = {name: result for name, result in earlier.items() if result is not None}
         return replace(run, earlier=found, read_orchestrator=team_runs)
 
-    def judge(
+    def judge(self, detect: Callable[[], Any], estate: Estate, run: Run) -> Verdict:
+        """`verdict` as the first release offered it, for a step whose `detect` keeps its own state."""
+        return self.verdict(dg.OpExecutionContext.get(), estate, run, lambda *_: Detected(detect()))
+
+    def verdict(
         self, context: Context, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None
     ) -> Verdict:
         for _ in range(_TRIES):

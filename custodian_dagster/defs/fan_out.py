@@ -123,7 +123,7 @@ def _judging_op(steps: DetectorSteps, sharding: AnySharding) -> dg.OpDefinition:
         in_order = [read[number] for number in range(len(sharding.shards(plan)))]
         with clear_failures():
             run = steps.begin(context, earlier)
-            verdict = steps.judge(context, estate, run, partial(sharding.conclude, plan, in_order))
+            verdict = steps.verdict(context, estate, run, partial(sharding.conclude, plan, in_order))
         yield dg.Output(verdict.result, "result", metadata=verdict.metadata)
         yield from verdict.checks
 

@@ -28,16 +28,16 @@ class Evidence:
     all_clears: list[AllClear] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     """What belongs on the timeline without being a clue."""
-    symptoms: list[Symptom] = field(default_factory=list)
-    findings: list[tuple[str, str]] = field(default_factory=list)
-    """What the detectors last found on each asset, echoes included. It is told, and weighs nothing."""
-    sql_changes: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By table, the lines of a diff."""
     passages: list[Passage] = field(default_factory=list)
     """All the prose that was read, which is what a language model may quote."""
     pages: list[Page] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    symptoms: list[Symptom] = field(default_factory=list)
+    findings: list[tuple[str, str]] = field(default_factory=list)
+    """What the detectors last found on each asset, echoes included. It is told, and weighs nothing."""
+    sql_changes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By table, the lines of a diff."""
 
     @property
     def assets(self) -> list[Entity]:
