@@ -19,7 +19,8 @@ def pattern_for(urn: str, estate: Estate, names: NameIndex) -> str:
 def waits_for_dbt(urn: str, estate: Estate) -> bool:
     """Whether its rows come only when dbt runs, however often their source is loaded."""
     members = (member for table in (urn, *estate.lineage.upstream(urn)) for member in estate.table(table))
-    return any(member.custom_properties.get("materialization") in ("table", "incremental") for member in members)
+    kinds = {member.custom_properties.get("materialization") for member in members}
+    return not kinds <= {None, "view", "ephemeral", "seed"}
 
 
 def comment(text: str) -> str:

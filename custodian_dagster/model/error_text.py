@@ -55,3 +55,8 @@ def quotable(error: str, secrets: Iterable[str] = ()) -> str:
         text = pattern.sub(r"\1…", text)
     # The caret under a line of SQL means nothing once the lines are joined.
     return shorten(one_line(re.sub(r"(?m)^[ \t]*\^+[ \t]*$", "", text)), _LONGEST)
+
+
+def complaint(error: str) -> str:
+    """How the database's words begin, without what dbt adds: the node that failed, its file and numbers of lines."""
+    return re.sub(r"^.*?Error in \w+ \S+ \(.*?\)|compiled [Cc]ode at .*|LINE \d+.*|\d+", "", error).strip()[:120]

@@ -115,11 +115,13 @@ def test_init_just_after_a_build_takes_no_mart_for_a_stream_and_no_dormant_table
     scratch.execute(
         f"CREATE TABLE events AS SELECT TIMESTAMP '{now:%F %T}' - to_minutes(10 * n) synced_at FROM range(9000) r(n)",
         "CREATE TABLE mart AS SELECT synced_at AS loaded_at FROM events",
+        "CREATE TABLE history AS SELECT synced_at AS dbt_updated_at FROM events",
         "CREATE TABLE stores AS SELECT TIMESTAMP '2019-04-01' AS opened_at",
     )
     events, mart, stores = (urn(f"main.{name}", "duckdb") for name in ("events", "mart", "stores"))
     site.add(table(events), schema(events, synced_at="timestamp"), table(stores))
     site.add(table(mart, reads=[events, stores], custom={"materialization": "table"}))
+    site.add(table(urn("main.history", "duckdb"), reads=[events], custom={"materialization": "snapshot"}))
     site.configure(
         warehouses=[{"platform": "duckdb", "url": scratch.url}],
         freshness=[{"match": "stores", "column": "opened_at", "every": "9000d"}],
@@ -127,8 +129,13 @@ def test_init_just_after_a_build_takes_no_mart_for_a_stream_and_no_dormant_table
     with time_machine.travel(now + HOUR / 6):
         assert site.cli("init").status == 0
     proposed = yaml.safe_load((site.folder / "custodian.proposed.yaml").read_text())
-    assert {rule["match"]: rule["every"] for rule in proposed["freshness"]} == {"main.events": "2h", "main.mart": "65h"}
+    assert {rule["match"]: rule["every"] for rule in proposed["freshness"]} == {
+        "main.events": "2h",
+        "main.mart": "65h",
+        "main.history": "65h",
+    }
     assert {rule["match"]: rule.get("delay") for rule in proposed["volume"]} == {
         "main.events": None,
         "main.mart": "24h",
+        "main.history": "24h",
     }

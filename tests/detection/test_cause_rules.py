@@ -1,5 +1,6 @@
 """Which fault explains which, on a small estate: raw → stg → mart ← other, and lone."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -87,3 +88,29 @@ def test_a_chain_leads_to_where_it_began():
 
 def test_of_faults_that_explain_each_other_one_is_told():
     assert find_causes(ESTATE, {"1": seen("a", UNBUILT), "2": seen("b", UNBUILT)}) == {"2": "1"}
+
+
+def inlining(**parents):
+    """Names that begin with `eph` are ephemeral models."""
+    properties = {name: {"materialization": "ephemeral" if name.startswith("eph") else "table"} for name in parents}
+    rows = (
+        Entity(urn(name), "dataset", name, upstreams=tuple(map(urn, above)), custom_properties=properties[name])
+        for name, above in parents.items()
+    )
+    return Estate(tuple(rows), NOW)
+
+
+def failed(table, error="column totl does not exist LINE 7: select", **more):
+    each = seen(table, UNBUILT, error=error, **more)
+    gist = f"Database Error in model {table} (models/{table}.sql) {error} compiled code at target/{table}.sql"
+    return replace(each, finding=replace(each.finding, gist=gist))
+
+
+def test_an_error_in_an_ephemeral_model_is_one_fault_wherever_it_shows():
+    estate = inlining(eph=[], eph_2=["eph"], stored=["eph"], x=["eph"], y=["eph_2"], z=["stored"], other=[])
+    same_error = failed("y", "column totl does not exist LINE 31: select")
+    assert find_causes(estate, {"1": failed("x"), "2": same_error}) == {"2": "1"}
+    across = failed("other", test=True, tables=["other", "eph"])
+    assert find_causes(estate, {"1": across, "2": failed("eph", test=True), "3": failed("x")}) == {"1": "2", "3": "2"}
+    for unrelated in (failed("y", "division by zero"), failed("y", days_ago=2), failed("z"), failed("other")):
+        assert find_causes(estate, {"1": failed("x"), "2": unrelated}) == {}

@@ -1,8 +1,8 @@
 """Which fault explains which. It takes a way for the harm to travel, a path in the lineage, and times that fit."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from custodian_dagster.detection.causes.sightings import Sighting
 from custodian_dagster.detection.features import ColumnLineage
 from custodian_dagster.model.damage import Harm, words_of
+from custodian_dagster.model.error_text import complaint
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.reach import Ancestry
 from custodian_dagster.model.urns import entity_type
@@ -87,6 +88,7 @@ class _Tracer:
         self._reach: dict[str, set[tuple[str, str | None]]] = {}
         self._sources: dict[str, list[_Source]] = defaultdict(list)
         self._tests: dict[str, list[str]] = defaultdict(list)
+        self._inliners: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._present: set[tuple[Harm, str]] = set()
         for key in sorted(sightings, key=self.standing):
             each = sightings[key]
@@ -97,9 +99,14 @@ class _Tracer:
             placed += [(urn, _Source(key, Harm.NOT_BUILT, True)) for urn in each.damage.stops]
             if each.damage.is_test:
                 self._tests[self._lineage.primary(each.urn)].append(key)
+            for place in self._inlined_errors(each):
+                self._inliners[place].append(key)
             for urn, source in placed:
                 self._sources[self._lineage.primary(urn)].append(source)
                 self._present.add((source.harm, each.finding.detector))
+        for (model, _), keys in self._inliners.items():
+            # The model's own tests name the right table.
+            keys.sort(key=lambda key: self._lineage.primary(sightings[key].urn) != model)
 
     def standing(self, key: str) -> tuple[int, bool, bool, float, str]:
         """Of faults on one table, the first tells the most. One that is a cause already stays so."""
@@ -118,7 +125,7 @@ class _Tracer:
             for source in self._sources.get(way.table, ()):
                 if source.key != key and self._explains(source, way, key):
                     return source.key
-        return self._failed_with(key) if effect.damage.is_test else None
+        return (self._failed_with(key) if effect.damage.is_test else None) or self._broke_with(key)
 
     def _on_absent_twin(self, effect: Sighting) -> str | None:
         """When a table's warehouse urn is missing from the census, its fault is found again under dbt's."""
@@ -181,11 +188,38 @@ class _Tracer:
 
     def _failed_with(self, key: str) -> str | None:
         """Tests that began to fail on one table in one run have met the same load."""
-        began = self._sightings[key].damage.by or self._sightings[key].by
-        for other in takewhile(key.__ne__, self._tests[self._lineage.primary(self._sightings[key].urn)]):
-            if abs((self._sightings[other].damage.by or self._sightings[other].by) - began) <= _ONE_RUN:
-                return other
+        return self._in_one_run(
+            key, takewhile(key.__ne__, self._tests[self._lineage.primary(self._sightings[key].urn)])
+        )
+
+    def _broke_with(self, key: str) -> str | None:
+        """An ephemeral model has no run of its own. Its error shows in each model and test that holds its SQL."""
+        for place in self._inlined_errors(self._sightings[key]):
+            if found := self._in_one_run(key, takewhile(key.__ne__, self._inliners[place])):
+                return found
         return None
+
+    def _in_one_run(self, key: str, others: Iterable[str]) -> str | None:
+        def began(key: str) -> datetime:
+            return self._sightings[key].damage.by or self._sightings[key].by
+
+        return next((other for other in others if abs(began(other) - began(key)) <= _ONE_RUN), None)
+
+    def _inlined_errors(self, failure: Sighting) -> list[tuple[str, str]]:
+        """Each ephemeral model in the SQL that failed, with the error."""
+        if failure.damage.harms != (Harm.NOT_BUILT,) or not (error := complaint(failure.finding.gist)):
+            return []
+        own = [self._lineage.primary(urn) for urn in failure.damage.tables or (failure.urn,)]
+        read = own if failure.damage.is_test else [parent for urn in own for parent in self._ancestry.parents(urn)]
+        inlined = list(filter(self._is_ephemeral, read))
+        for urn in inlined:
+            inlined += [
+                each for each in self._ancestry.parents(urn) if each not in inlined and self._is_ephemeral(each)
+            ]
+        return [(urn, error) for urn in inlined]
+
+    def _is_ephemeral(self, urn: str) -> bool:
+        return any(each.custom_properties.get("materialization") == "ephemeral" for each in self._estate.table(urn))
 
 
 def _may_lead_to(harm: Harm, detector: str, effect: Sighting) -> bool:

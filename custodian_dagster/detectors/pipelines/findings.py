@@ -264,5 +264,5 @@ def _next_step(report: RunReport, *, has_skips: bool) -> str:
     if report.kind is RunKind.MODEL:
         return f"Mend the model, then run `dbt build --select {name}+`."
     skipped = ", and build what was skipped" if has_skips else ""
-    what = "the model" if _is_unit_test(report) else "the rows"
+    what = "the model" if report.harms == (Harm.NOT_BUILT,) else "the rows"
     return f"Mend {what} or the test, check with `dbt test --select {name}`{skipped}."

@@ -92,6 +92,15 @@ def test_a_harmless_change_is_shown_once_and_a_dry_run_moves_nothing(site):
     assert changes(site, 3) == [(urn("raw"), "age", "removed", None)]
 
 
+@pytest.mark.parametrize("order", [("id", "gross", "city"), ("id", "city", "gross")])
+def test_undoing_a_rename_to_an_unlike_name_ends_the_break(site, order):
+    begin(site).add(schema("raw", **{name: WHOLE.get(name, "numeric") for name in order}))
+    assert (urn("raw"), "income", "removed", None) in changes(site, 1)
+    site.add(schema("raw", **WHOLE))
+    assert changes(site, 2) == []
+    assert only_incident(site)["status"]["state"] == "RESOLVED"
+
+
 def test_a_break_that_nothing_reads_raises_no_incident(site):
     begin(site, schema("scratch", **WHOLE)).add(schema("scratch", **CUT))
     assert changes(site, 1) == changes(site, 2) == [(urn("scratch"), "income", "removed", None)]

@@ -28,7 +28,7 @@ _CADENCES = (
     (92 * _DAY, "quarterly", "100d"),
 )
 _LIKELY_NAMES = (
-    r"load|ingest|sync|etl|extract|import|insert|batch|emitted|refresh|dbt_updated",
+    r"load|ingest|sync|etl|extract|import|insert|batch|emitted|refresh",
     r"updat|modif|chang",
     r"creat|event|occur|record|receiv|scored|logged",
     r"(^|_)(at|on|ts|dt|ds|date|day|time|timestamp|epoch)(_(key|id|s|ms|us|ns|utc))?$|^(date|time)_",

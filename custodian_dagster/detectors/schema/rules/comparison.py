@@ -151,12 +151,27 @@ def _likeness(old: Field, new: Field) -> float:
     return SequenceMatcher(None, "".join(old_words), "".join(new_words)).ratio()
 
 
+def _replacements(baseline: Sequence[Field], current: Sequence[Field], changes: Sequence[FieldChange]) -> Iterator[str]:
+    """For each removed field, the new one of its type that has its place, or is the only such."""
+    removed, added = ({each.column for each in changes if each.change is how} for how in (Change.REMOVED, Change.ADDED))
+    come = {place: field for place, field in enumerate(current) if field.name in added}
+    if len(removed) * len(come) > _MOST_RENAME_PAIRS:
+        return
+    for place, old in enumerate(baseline):
+        alike = {at: new.name for at, new in come.items() if old.name in removed and _is_same_type(old, new, "")}
+        yield from (name for at, name in alike.items() if at == place or len(alike) == 1)
+
+
 def next_baseline(
     baseline: Sequence[Field], current: Sequence[Field], changes: Sequence[FieldChange]
 ) -> tuple[Field, ...]:
-    """Takes in the harmless changes. A broken column stays as it was, so that the break is seen again tomorrow."""
+    """Takes in the harmless changes. A broken column stays as it was, so that the break is seen again tomorrow.
+
+    What may have replaced it is left out, or undoing a rename would be a second break.
+    """
     broken = {change.column for change in changes if change.is_break}
     successors = {change.renamed_to for change in changes if change.column in broken}
+    successors.update(_replacements(baseline, current, changes))
     fields = [field for field in current if field.name not in broken and field.name not in successors]
     for position, field in enumerate(baseline):
         if field.name in broken:
