@@ -51,6 +51,8 @@ class Damage:
     """A test that fails, or cannot run, leaves its table built."""
     is_traced: bool = False
     """Its detector has already looked upstream for the same harm."""
+    last_run: str = ""
+    """The run that last built its table, if no run has followed. Tables that wait for the next share one fault."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,6 +35,14 @@ class TableName:
 
 
 @dataclass(frozen=True, slots=True)
+class LastBuild:
+    run_id: str
+    at: datetime
+    is_removed: bool
+    """Whether its model has left the project."""
+
+
+@dataclass(frozen=True, slots=True)
 class RunReport:
     key: str
     """The same in every run of the same thing, whoever reports it. dbt's unique id where there is one."""

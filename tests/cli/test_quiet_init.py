@@ -37,7 +37,7 @@ def test_a_shop_set_up_by_init_alone_is_silent_until_a_load_runs_twice(site):
     scratch.execute(
         "CREATE TABLE orders (id BIGINT, store_id INT, customer_id INT, ordered_at TIMESTAMP)",
         f"CREATE TABLE spine AS SELECT DATE '{today.date()}' + n::INT AS date_day FROM range(-400, 400) AS r(n)",
-        "CREATE TABLE products AS SELECT n AS id FROM range(50) AS r(n)",
+        "CREATE TABLE products AS SELECT n AS id FROM range(5) AS r(n)",
         *(f"CREATE VIEW {name} AS {query}" for name, query in VIEWS.items()),
     )
     load(-70, -1)

@@ -37,10 +37,10 @@ class Shop(Watch):
         self.build()
         assert self.run(*ALL) == []
 
-    def configure(self, **more):
+    def configure(self, promised=("mart",), **more):
         self.site.configure(
             warehouses=[{"platform": "duckdb", "url": self.warehouse.url}],
-            freshness=[{"match": "mart", "column": "at", "every": "24h"}],
+            freshness=[{"match": name, "column": "at", "every": "24h"} for name in promised],
             dbt={"manifest": "target"},
             **more,
         )
@@ -74,6 +74,40 @@ def test_a_dropped_column_that_fails_a_model_and_stalls_a_mart_is_told_once_and_
     shop.build()
     assert (shop.run(*ALL), shop.open_incidents) == ([f"Resolved: {LOST}"], [])
     assert len(shop.site.incidents()) == 1
+
+
+@pytest.mark.parametrize("records_are_lost", [False, True])
+def test_tables_that_dbt_has_stopped_building_are_one_fault(shop, records_are_lost):
+    shop.warehouse.create("side", {"at": "TIMESTAMPTZ", "tax": "INT"}, [(shop.time, 1)])
+    shop.site.add(table(named("side"), reads=[named("raw")], custom={"dbt_unique_id": "model.shop.side"}))
+    shop.dbt.add("model.shop.side", [])
+    shop.configure(promised=("mart", "side"))
+    shop.dbt.ran(stg="success", mart="success", side="success")
+    if records_are_lost:
+        shop.wait(hours=23.5)
+        for name in ("mart", "side"):
+            shop.warehouse.insert(name, [(shop.time, 1)])
+    shop.wait(hours=25)
+    assert shop.run("pipelines") == []
+    if records_are_lost:
+        assert sorted(shop.run("freshness")) == [STALE, "main.side is stale"]
+    else:
+        [told] = shop.run("freshness")
+        assert {told, shop.facts["Symptoms"]} == {STALE, "main.side is stale"}
+        assert "no later dbt run of it is on record" in shop.facts["Last built"]
+        shop.warehouse.insert("side", [(shop.time, 1)])
+        shop.build()
+        assert (shop.run(*ALL), shop.open_incidents) == ([f"Resolved: {told}"], [])
+
+
+def test_a_table_whose_model_was_removed_is_told_as_such(shop):
+    del shop.dbt.nodes["model.shop.mart"]
+    shop.dbt.save()
+    shop.wait(hours=25)
+    shop.dbt.ran(stg="success")
+    assert (shop.run("pipelines"), shop.run("freshness")) == ([], [STALE])
+    [incident] = shop.site.incidents().values()
+    assert "Its model has left the dbt project" in incident["description"]
 
 
 def test_two_unrelated_faults_on_one_path_stay_two(shop):

@@ -89,6 +89,7 @@ class _Tracer:
         self._sources: dict[str, list[_Source]] = defaultdict(list)
         self._tests: dict[str, list[str]] = defaultdict(list)
         self._inliners: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._first_left_by: dict[str, str] = {}
         self._present: set[tuple[Harm, str]] = set()
         for key in sorted(sightings, key=self.standing):
             each = sightings[key]
@@ -99,6 +100,8 @@ class _Tracer:
             placed += [(urn, _Source(key, Harm.NOT_BUILT, True)) for urn in each.damage.stops]
             if each.damage.is_test:
                 self._tests[self._lineage.primary(each.urn)].append(key)
+            if each.damage.last_run:
+                self._first_left_by.setdefault(each.damage.last_run, key)
             for place in self._inlined_errors(each):
                 self._inliners[place].append(key)
             for urn, source in placed:
@@ -125,6 +128,8 @@ class _Tracer:
             for source in self._sources.get(way.table, ()):
                 if source.key != key and self._explains(source, way, key):
                     return source.key
+        if (first := self._first_left_by.get(effect.damage.last_run, key)) != key:
+            return first
         return (self._failed_with(key) if effect.damage.is_test else None) or self._broke_with(key)
 
     def _on_absent_twin(self, effect: Sighting) -> str | None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.idle_models import idle_models
 from custodian_dagster.detection.known_roots import KnownRoots
 from custodian_dagster.detection.measured import with_newest_rows
 from custodian_dagster.detection.run import Run
@@ -148,7 +149,7 @@ def _conclude(
     )
     keep |= with_newest_rows(run.state, _newest_rows(cases, run), run.as_of)
     known = KnownRoots("freshness", estate, run)
-    ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched, known.standing)
+    ruling = Ruling(estate, cases, plan.scope, plan.declared.unmatched, known.standing, idle_models(run.state))
     if not why_behind(run.state, "freshness", run.as_of, run.now):
         keep |= known.to_keep(ruling.roots, cases)
     judgement = ruling.judgement(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from custodian_dagster.detectors.freshness.model.labels import FRESHNESS_EVIDENCE, STALE, STALE_UPSTREAM, UNMEASURED
@@ -24,11 +24,14 @@ from custodian_dagster.model.damage import Damage, Harm
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Assertion, Finding, Judgement, Mark, Severity
 from custodian_dagster.model.reach import Reach
-from custodian_dagster.model.text import counted
+from custodian_dagster.model.run_reports import LastBuild
+from custodian_dagster.model.text import counted, moment
 from custodian_dagster.model.urns import entity_type
 
 NAME = "freshness"
 _NAMES_SHOWN = 10
+# A date counts as its day's end, and a time with no zone may be hours ahead.
+_DAY_OF_THE_BUILD = timedelta(hours=23)
 _RESULTS: dict[State, Literal["SUCCESS", "FAILURE"]] = {State.FRESH: "SUCCESS", State.STALE: "FAILURE"}
 _HEADLINES = {Reason.EMPTIED: "was emptied", Reason.MISSED_DEADLINE: "missed its deadline"}
 # The cause and the title.
@@ -85,7 +88,9 @@ class Ruling:
         scope: frozenset[str],
         unmatched: Sequence[tuple[str, Declaration]] = (),
         known_roots: Mapping[str, str] | None = None,
+        idle: Mapping[str, LastBuild] | None = None,
     ) -> None:
+        self._idle = idle or {}
         self._estate = estate
         self._cases = cases
         self._tables = [urn for urn in cases if not scope.isdisjoint(estate.lineage.siblings(urn))]
@@ -262,9 +267,12 @@ class Ruling:
         features = [urn for urn in downstream if entity_type(urn) == "mlFeature"]
         shown = {*echoes, *dashboards, *models}
         measured = "; ".join((verdict.evidence, *case.caveats))
+        damage = _damage(case)
+        build = self._build_that_left(table, damage)
         facts = (
             *_terms(case),
             ("Measured", measured),
+            ("Last built", f"{moment(build.at)}, and no later dbt run of it is on record" if build else ""),
             ("Read from", case.measured_in or ""),
             ("Upstream", self._upstream(attribution)),
             ("Echoes", self._names(echoes)),
@@ -280,15 +288,22 @@ class Ruling:
             title=f"{estate.name(table)} {_HEADLINES.get(verdict.reason, 'is stale')}",
             urn=table,
             facts=tuple((name, text) for name, text in facts if text),
-            next_step=verdict.next_step,
+            next_step=_after_last_build(build) if build else verdict.next_step,
             affected=tuple(urn for urn in downstream if urn in shown),
             owners=estate.owners(table),
             incident_type="FRESHNESS",
             impacted=tuple(models),
             gist=measured,
             evidence=f"{verdict.reason} {verdict.newest.isoformat() if verdict.newest else ''}".strip(),
-            damage=_damage(case),
+            damage=replace(damage, last_run=build.run_id) if build else damage,
         )
+
+    def _build_that_left(self, table: str, damage: Damage) -> LastBuild | None:
+        """Its last build, if that left it fresh. A newer row shows a later build whose record was lost."""
+        build = self._idle.get(table)
+        if not (build and damage.since and damage.by) or any(each.is_view for each in self._estate.table(table)):
+            return None
+        return build if damage.since <= build.at + _DAY_OF_THE_BUILD and build.at < damage.by else None
 
     def _blind_spots(self) -> list[Finding]:
         """Promises that nobody is checking. They raise no incident, since the data may be fine."""
@@ -362,6 +377,12 @@ def _damage(case: Case) -> Damage:
     newest, promise = case.verdict.newest, case.declaration and case.declaration.promise
     due = promise.broken_at(newest) if promise and newest else None
     return Damage((Harm.LATE,), since=newest, by=due, is_traced=True)
+
+
+def _after_last_build(build: LastBuild) -> str:
+    if build.is_removed:
+        return "Its model has left the dbt project. If that is intended, remove the table's freshness rule."
+    return "Check that dbt still runs on its schedule, and builds it."
 
 
 def _severity(verdict: Verdict) -> Severity:

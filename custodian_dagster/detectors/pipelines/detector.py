@@ -1,6 +1,7 @@
 """The pipelines detector."""
 
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
+from custodian_dagster.detection.idle_models import with_idle_models
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.pipelines import view
 from custodian_dagster.detectors.pipelines.findings import ERROR, NAME, Ruling
@@ -8,9 +9,10 @@ from custodian_dagster.detectors.pipelines.looks import looks
 from custodian_dagster.detectors.pipelines.measure.gathering import STATE_KEY, gather
 from custodian_dagster.detectors.pipelines.measure.tables import TableFinder
 from custodian_dagster.detectors.pipelines.model import RECORD, Onset, PipelinesResult
+from custodian_dagster.detectors.pipelines.rules import left_idle
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.investigation import AllClear
-from custodian_dagster.model.run_reports import RunKind, RunState
+from custodian_dagster.model.run_reports import LastBuild, RunKind, RunState
 from custodian_dagster.model.text import moment
 
 
@@ -22,7 +24,13 @@ def detect_pipelines(estate: Estate, run: Run) -> Detected[PipelinesResult]:
     ruling = Ruling(estate, gathered.memory.standings, gathered.removed, finder, options, scope)
     judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices), run.records.typed(RECORD, Onset))
     result = PipelinesResult(ruling.rows(), judgement, gathered.problems)
-    return Detected(result, {STATE_KEY: gathered.memory})
+    builds = left_idle(gathered.memory.standings, gathered.memory.as_of or run.as_of)
+    idle = {
+        urn: LastBuild(each.run_id, each.at, each.key in gathered.removed)
+        for each in builds
+        for urn in finder(each.tables)
+    }
+    return Detected(result, {STATE_KEY: gathered.memory} | with_idle_models(run.state, idle))
 
 
 def _clues(result: PipelinesResult) -> Clues:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from custodian_dagster.dbt.run_results import SOURCE
 from custodian_dagster.detectors.pipelines.model import Standing
 from custodian_dagster.detectors.pipelines.settings import PipelineSettings
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState
 
 # A date, or a time with no zone, can lie that far after the load that brought it.
 _AHEAD_OF_ITS_LOAD = timedelta(days=1)
+_IDLE_AFTER = timedelta(days=1)
 
 
 def updated(known: Mapping[str, Standing], reports: Iterable[RunReport], now: datetime) -> dict[str, Standing]:
@@ -41,6 +43,14 @@ def built_unseen(
         newest = newest_row(report) or max(filter(None, map(newest_row, held_up[key])), default=None)
         if newest and newest > (each.skipped_at or report.at) + _AHEAD_OF_ITS_LOAD:
             yield replace(report, state=RunState.SUCCEEDED, at=newest, run_id="", error=None, is_inferred=True)
+
+
+def left_idle(standings: Mapping[str, Standing], now: datetime) -> Iterator[RunReport]:
+    """The last builds of the dbt models that were built without fault, and then not for a day."""
+    for report in (each.report for each in standings.values()):
+        is_build = report.source == SOURCE and report.kind is RunKind.MODEL and report.run_id
+        if is_build and report.state is RunState.SUCCEEDED and now - report.at > _IDLE_AFTER:
+            yield report
 
 
 def still_failing(failing: set[str], reports: Iterable[RunReport], options: PipelineSettings) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from custodian_dagster.catalog.protocol import CatalogReader
 from custodian_dagster.detection.names import NameIndex
@@ -98,11 +99,12 @@ def _proposal(
     first, counts = trials[0]
     if isinstance(counts, Uncounted) or (first.time_column and not counts.newest):
         return None
-    keyed = ((query.key, found) for query, found in trials if isinstance(found, Counts) and is_key(found))
+    is_unique = partial(is_key, is_whole_table=not first.time_column)
+    keyed = ((query.key, found) for query, found in trials if isinstance(found, Counts) and is_unique(found))
     key, with_key = (first.key, counts) if monitor.query.key else next(keyed, ((), replace(counts, repeats=())))
     proposal = VolumeProposal(monitor.table, match, first.time_column, "a total has no history to replay", key)
     if not first.time_column:
-        return proposal if key and is_key(with_key) else None
+        return proposal if key and is_unique(with_key) else None
     counts = replace(counts, repeats=with_key.repeats)
     by = next((column for column in first.by if is_segment(monitor, of_column(counts, column))), "")
     is_streamed = streamed_since and counts.newest and counts.newest > streamed_since

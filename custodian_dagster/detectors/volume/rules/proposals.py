@@ -76,9 +76,9 @@ def likely_segments(columns: Sequence[str], keys: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*places, *(name for name, words in named.items() if words.endswith("_id"))]))[:4]
 
 
-def is_key(counts: Counts) -> bool:
-    """One day of duplicates is a fault that the rule would have caught."""
-    if not counts.repeats or sum(counts.rows) < _FEWEST_ROWS_FOR_A_KEY:
+def is_key(counts: Counts, *, is_whole_table: bool = False) -> bool:
+    """One day of duplicates is a fault that the rule would have caught. A list of five stores has a key too."""
+    if not counts.repeats or sum(counts.rows) < (2 if is_whole_table else _FEWEST_ROWS_FOR_A_KEY):
         return False
     days_with_rows = sum(map(bool, counts.rows))
     return sum(map(bool, counts.repeats)) <= (days_with_rows >= 14)
