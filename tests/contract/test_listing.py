@@ -106,3 +106,4 @@ def test_a_key_file_or_an_oauth_client_reaches_the_driver(scratch, monkeypatch):
     with pytest.raises(Exception, match=r"cannot use \*\*\*"):
         check_warehouse(scratch.settings(connect_args=given))
     assert seen.items() >= given.items()
+    assert scratch.engine == "databricks" or seen["network_timeout"] == 310

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import logging
 import os
 import subprocess
 import tempfile
@@ -159,6 +160,8 @@ class Databricks(Engine):
             self._spark = builder.config(map={f"spark.{name}": value for name, value in options.items()}).getOrCreate()
         java = self._spark.sparkContext._gateway.proc
         atexit.register(lambda: (java.kill(), java.wait()))
+        # Python still sends it the objects that it frees on exit, and would log each failure.
+        atexit.register(logging.disable)
         self.execute("CREATE SCHEMA sales", "USE sales")
         mock.patch("databricks.sql.connect", lambda **arguments: SparkCursor(self._spark)).start()
 
