@@ -192,7 +192,10 @@ class Server(Warehouse):
     def _rows_about(self, names: set[Name], columns: str, listing: str) -> list[Row]:
         """From a listing of the catalogue. The first two columns are the schema and the name."""
         # SQL may spell a name in any case, and LOWER would make the engine go through every table.
-        spelled = self._texts(each for _, name in names for each in (name, name.lower(), name.upper()))
+        given = [name for _, name in names]
+        folded = map(str.upper if self.dialect == "snowflake" else str.lower, given)
+        # MariaDB takes two spellings for one, and may then look up the wrong one. Its views are stored as spelled.
+        spelled = self._texts(given if self.dialect == "mysql" else [*given, *folded])
         wanted = {(schema.casefold(), name.casefold()) for schema, name in names}
         rows = self._fetch(f"SELECT {columns} FROM {listing} WHERE table_name IN ({spelled})")
         return [row for row in rows if wanted & {(row[0].casefold(), row[1].casefold()), ("", row[1].casefold())}]

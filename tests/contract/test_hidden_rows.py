@@ -119,7 +119,7 @@ def test_a_row_policy_is_found(scratch, unity_catalog, monkeypatch):
 @pytest.mark.on("mysql", "trino", "bigquery", "databricks", "snowflake")
 def test_a_view_that_filters_by_who_is_asking_is_found_behind_another(scratch, unity_catalog):
     create(scratch, "base")
-    who = {"mysql": "USER()", "bigquery": "IF(TRUE, 'x', SESSION_USER())", "trino": "current_user"}
+    who = {"mysql": "USER()", "bigquery": "SESSION_USER()", "trino": "current_user"}
     who = who.get(scratch.engine, "CURRENT_USER()")
     at, owner, base, mine = map(scratch.quoted, ("at", "owner", "base", "mine"))
     views = {

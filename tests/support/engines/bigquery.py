@@ -112,6 +112,7 @@ class BigQuery(Engine):
         sql = re.sub(r"^/\*.*?\*/ ", "", sql).replace(f"`{self.schema}`.", "")
         if tables := ", ".join(f"{self.quoted(name)} AS ({query})" for name, query in self._tables.items()):
             sql = f"WITH {tables}, {sql.removeprefix('WITH ')}" if sql.startswith("WITH ") else f"WITH {tables} {sql}"
+        sql = sql.replace("SESSION_USER()", "'reader'")
         request = service.EvaluateQueryRequest(sql=sql, registered_catalog_id=self._catalog)
         request.options.language_options.CopyFrom(self._language)
         request.options.default_timezone = "UTC"
