@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import unified_diff
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 from custodian_dagster.catalog.census import take_census
@@ -23,6 +24,7 @@ from custodian_dagster.metrics.revisions.revision import Revision
 from custodian_dagster.metrics.sources.assets import Source
 from custodian_dagster.metrics.sources.catalogue import with_catalogue
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
+from custodian_dagster.metrics.sources.recipes import is_recipe_query
 from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.settings import Settings
 
@@ -45,17 +47,19 @@ def diff_projects(base: Path, head: Path, settings: Settings, catalog: CatalogRe
         name: targets.base.parents.get(name, set()) | targets.head.parents.get(name, set())
         for name in targets.base.parents.keys() | targets.head.parents.keys()
     }
-    revision = Revision(old, new, keys=settings.keys, parents=parents, unseen_edits=targets.unseen_edits)
+    before, after = old.with_recipe_queries(), new.with_recipe_queries()
+    revision = Revision(before, after, keys=settings.keys, parents=parents, unseen_edits=targets.unseen_edits)
     metrics = MetricChanges(revision, old, new, settings.metrics, settings.keys)
     rows = _with_proofs(metrics.rows(), metrics, settings)
-    assets = {asset.name: asset for asset in (*new.assets, *old.assets)}
+    assets = {asset.name: asset for asset in (*after.assets, *before.assets)}
     columns = ColumnChanges(revision, targets, assets, estate, metrics.still_declared).rows()
     notes = [*metrics.notes, *_unjudged(revision, targets), *(note for note in new.notes if note not in old.notes)]
     notes += [
         f"The catalogue was not read whole, so consumers may be missing: {gap}" for gap in estate.coverage.gaps[:1]
     ]
     texts = [{asset.name: asset.model.sql for asset in side.assets} for side in (old, new)]
-    edits = {name: _lines(*(side.get(name) for side in texts)) for name in sorted(revision.edited)}
+    edited = sorted(filterfalse(is_recipe_query, revision.edited))
+    edits = {name: _lines(*(side.get(name) for side in texts)) for name in edited}
     return ProjectDiff(tuple(rows), tuple(columns), edits, tuple(notes), not estate.coverage.complete)
 
 
@@ -92,6 +96,9 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
     proofs = dict.fromkeys((row for row, _ in wanted), _NOT_SEARCHED)
     provers: dict[int, Prover] = {}
     for row, cause in wanted[: options.counterexamples]:
+        if row.by_period:
+            proofs[row] = Proof(Search(why_not="dbt works this metric out for each period, which is not run here"))
+            continue
         if row.is_rival and metrics.rivals:
             case = Case(metrics.rivals.project, metrics.rivals.models, metrics.pairs[row], row.differences)
         else:
@@ -115,7 +122,7 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
 
 def _unjudged(revision: Revision, targets: Targets) -> Iterator[str]:
     """A model that cannot be read may hold metrics that have no row."""
-    for name in sorted(revision.reached):
+    for name in sorted(filterfalse(is_recipe_query, revision.reached)):
         if name in targets.unseen_edits:
             yield f"{targets.unseen_edits[name].reason} {targets.unseen_edits[name].settled_by}"
         elif not revision.is_intact(name) and (problem := revision.after.problem(name)):

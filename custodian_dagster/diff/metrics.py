@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from custodian_dagster.diff.results import Change, MetricChange, Rivalry
 from custodian_dagster.metrics.discovery.declared import declared_metrics
@@ -11,10 +12,12 @@ from custodian_dagster.metrics.discovery.members import Link, Member, Metric, ag
 from custodian_dagster.metrics.discovery.names import could_be_a_measure, read_name
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.reconcile import standing_declarations
+from custodian_dagster.metrics.revisions.periods import compare_periods
 from custodian_dagster.metrics.revisions.revision import Revision, Version
 from custodian_dagster.metrics.revisions.verdicts import Verdicts
 from custodian_dagster.metrics.sources.assets import Declaration, Source
 from custodian_dagster.metrics.sources.library import Library
+from custodian_dagster.metrics.sources.recipes import Recipe, is_recipe_query, named_by_metric
 from custodian_dagster.model.estate import NoSuchEntity
 from custodian_dagster.settings.metrics import MetricRule
 
@@ -41,15 +44,12 @@ class MetricChanges:
         self.rivals: Library | None = None
         """The part of the new version in which new columns were compared with the declared metrics."""
         self.pairs: dict[MetricChange, tuple[ColumnRef, ColumnRef]] = {}
-        """The two columns that each divergent row compares."""
+        """The two columns that a divergent row compares, unless it differs only from period to period."""
         self._declarations = standing_declarations(head, rules)[0]
         earlier = standing_declarations(base, rules)[0]
-        old_times = {each.rule.name: each.time for each in earlier}
-        self._moved_times = {
-            each.rule.name: (time, each.time)
-            for each in self._declarations
-            if (time := old_times.get(each.rule.name)) and each.time and revision.is_recomputed(time, each.time)
-        }
+        self._old_recipes, self._new_recipes = (
+            _recipes(source, declared) for source, declared in ((base, earlier), (head, self._declarations))
+        )
         self._old_canonicals = self._canonicals(self._base, revision.before, earlier)
         self._new_canonicals = self._canonicals(self._head, revision.after, self._declarations)
 
@@ -78,12 +78,8 @@ class MetricChanges:
             for each in self._declarations
             if each.rule.name not in old and each.rule.name not in new
         ]
-        declared = {name: (old.get(name), new.get(name)) for name in (*new, *old)}
-        rows = [
-            self._row(name, sides, declared=True, times=self._moved_times.get(name))
-            for name, sides in declared.items()
-            if self._is_touched(sides) or name in self._moved_times
-        ]
+        names = dict.fromkeys((*new, *old, *self._new_recipes, *self._old_recipes))
+        rows = [row for name in names if (row := self._declared_row(name))]
         others = [
             sides
             for sides in self._measures()
@@ -101,13 +97,36 @@ class MetricChanges:
         order = list(Change)
         return sorted(rows, key=lambda row: (order.index(row.change), not row.declared, row.asset, row.column))
 
+    def _declared_row(self, name: str) -> MetricChange | None:
+        sides = self._old_canonicals.get(name), self._new_canonicals.get(name)
+        old, new = self._old_recipes.get(name), self._new_recipes.get(name)
+        is_touched = any(sides) and self._is_touched(sides)
+        if not (old and new) or name in self.still_declared:
+            if recipe := None if any(sides) else old or new:
+                return MetricChange(name, recipe.label, name, Change.ADDED if new else Change.REMOVED, True)
+            return self._row(name, sides, declared=True) if is_touched else None
+        pairs = list(zip(old.columns(), new.columns(), strict=False))
+        if not (is_touched or old.options != new.options or any(map(self._is_touched, pairs))):
+            return None
+        row, total = MetricChange(name, new.label, name, Change.UNCHANGED, True), None
+        if sides[0] and sides[1]:
+            row, total = self._row(name, sides, declared=True), self.verdicts.compare(sides[0], sides[1])
+        found = compare_periods(self.verdicts, old, new, total)
+        if found is total and is_touched:
+            return row
+        edited = {each for pair in pairs if self._is_touched(pair) for each in self._revision.edits_beneath(*pair)}
+        edited = set(map(named_by_metric, edited)) | ({new.label} if old != new else set())
+        return replace(
+            _judged(row, found), change=_CHANGES[found.verdict], edited=tuple(sorted(edited)), by_period=True
+        )
+
     def _measures(self) -> Iterator[Sides]:
         """Each aggregated column that an edit can reach, and each amount in a final model that is computed anew."""
         revision = self._revision
         before, after = revision.before, revision.after
         gone: list[ColumnRef] = []
         come: list[ColumnRef] = []
-        for model in sorted(revision.reached):
+        for model in sorted(filterfalse(is_recipe_query, revision.reached)):
             for column in dict.fromkeys((*before.columns(model), *after.columns(model))):
                 ref = ColumnRef(model, column)
                 sides = [side for side in (before, after) if side.has(ref)]
@@ -154,20 +173,17 @@ class MetricChanges:
         ours, theirs = (side.project.column(new.model, new.column) for side in (revision.before, revision.after))
         return ours.expression != theirs.expression
 
-    def _row(
-        self, metric: str, sides: Sides, *, declared: bool, times: tuple[ColumnRef, ColumnRef] | None = None
-    ) -> MetricChange:
+    def _row(self, metric: str, sides: Sides, *, declared: bool) -> MetricChange:
         old, new = sides
         ref = new or old
         assert ref
         asset = (self._head if new else self._base).assets[ref.model].label
         if old is None or new is None:
             return MetricChange(metric, asset, ref.column, Change.ADDED if new else Change.REMOVED, declared)
-        comparison = self.verdicts.compare_over_time(old, new, times) if times else self.verdicts.compare(old, new)
-        edited = self._revision.edits_beneath(old, new)
+        comparison = self.verdicts.compare(old, new)
         row = replace(
             _judged(MetricChange(metric, asset, ref.column, _CHANGES[comparison.verdict], declared), comparison),
-            edited=edited or (self._revision.edits_beneath(*times) if times else ()),
+            edited=self._revision.edits_beneath(old, new),
             was=str(old) if old != new else None,
         )
         self.pairs[row] = old, new
@@ -205,6 +221,12 @@ class MetricChanges:
         # A name says most. Short of that, a column is the metric whose number it gives.
         claims.sort(key=lambda claim: (claim[1].link is not Link.LINEAGE, agrees(claim[1].comparison)))
         return {member.ref: (metric, member) for metric, member in claims}
+
+
+def _recipes(source: Source, declared: list[Declaration]) -> dict[str, Recipe]:
+    """Not of a dbt metric whose name the settings give to another definition."""
+    taken = {each.rule.name.casefold() for each in declared if not each.declared_in.startswith("dbt metric")}
+    return {each.metric: each for each in source.recipes if each.metric.casefold() not in taken}
 
 
 def _names_of(rule: MetricRule) -> tuple[str, ...]:

@@ -50,6 +50,8 @@ class MetricChange:
     counterexample: Search | None = None
     shows: tuple[int, ...] = ()
     """The positions in `differences` of those that are at work in the counterexample's rows."""
+    by_period: bool = False
+    """It is a dbt metric, and was judged by its figure for each period."""
 
     @property
     def place(self) -> str:
@@ -113,6 +115,7 @@ class ProjectDiff:
 
 def causes(rows: Sequence[MetricChange]) -> list[tuple[list[MetricChange], Difference]]:
     """Changed metrics by the edit that changes them, each group with the difference that its first row has."""
+    rows = sorted(rows, key=lambda row: row.by_period)  # Rows can be found only for a total, so one leads.
     direct = {row: [each for each in row.differences if quotes_the_edit(row, each)] for row in rows}
     quoted = [row for row in rows if direct[row]]
     groups = [([quoted[at] for at, _ in group], group[0][1]) for group in by_cause([direct[row] for row in quoted])]

@@ -11,12 +11,19 @@ from custodian_dagster.dbt.artifacts import read_artifact
 from custodian_dagster.dbt.columns import catalogued
 from custodian_dagster.metrics import Unknown
 from custodian_dagster.metrics.sources.assets import Source, plain_name
-from custodian_dagster.metrics.sources.manifest import source_of
+from custodian_dagster.metrics.sources.manifest import load_logic, source_of
 from custodian_dagster.model.errors import SettingsError, UsageError
+from custodian_dagster.model.text import some_of
 
 _Node = dict[str, Any]
 _REMEDY = "Give a `target` folder or a manifest.json, as `dbt compile` writes them"
 _SQL_KEYS = ("injected_sql", "compiled_code", "compiled_sql")
+_LOADING = (
+    *("materialized", "unique_key", "incremental_strategy", "incremental_predicates", "merge_update_columns"),
+    *("merge_exclude_columns", "event_time", "begin", "batch_size", "column_types", "delimiter"),
+    *("strategy", "updated_at", "check_cols", "hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current"),
+)
+_CHANGES_ROWS = re.compile(r"\b(delete\s+from|update\s.*\sset|insert\s+into|merge\s+into|truncate)\s", re.I | re.S)
 _LAST_PART = r'"[^"]+"|`[^`.]+`|\[[^\]]+\]|[\w$]+'
 
 
@@ -117,7 +124,7 @@ def _differs_only_by_target(old: _Node, new: _Node) -> bool:
 
 
 def _edited(base: _Node, head: _Node) -> Iterator[str]:
-    """The nodes of both sides whose file, or a macro that it calls, is another."""
+    """The nodes of both sides whose file, way of loading, or a macro that it calls, is another."""
     old, new = base.get("macros") or {}, head.get("macros") or {}
     callers = defaultdict(list)
     for key, macro in new.items():
@@ -132,9 +139,21 @@ def _edited(base: _Node, head: _Node) -> Iterator[str]:
     for key, node in head["nodes"].items():
         if (twin := base["nodes"].get(key)) and (
             any(node.get(part) != twin.get(part) for part in ("checksum", "raw_code", "raw_sql"))
+            or _loading(node) != _loading(twin)
             or not macros.isdisjoint((node.get("depends_on") or {}).get("macros") or ())
         ):
             yield key
+
+
+def _loading(node: _Node) -> _Node:
+    """What decides a table's rows besides its SELECT."""
+    config = node.get("config") or {}
+    hooks = [*(config.get("pre-hook") or ()), *(config.get("post-hook") or ())]
+    found: _Node = {"hooks": [hook for hook in hooks if _CHANGES_ROWS.search(str(hook))]}
+    if config.get("materialized") in ("incremental", "snapshot", "seed"):
+        found |= {key: config.get(key) for key in _LOADING}
+        found["is_incremental()"] = load_logic(node.get("raw_code") or node.get("raw_sql") or "")
+    return {key: value for key, value in found.items() if value}
 
 
 def _share_compiled_sql(base: _Node, head: _Node, edited: set[str]) -> None:
@@ -154,6 +173,11 @@ def _unseen(old: _Node, new: _Node, name: str) -> Unknown | None:
         return Unknown(f"{name} was edited, and is not SQL.", "Run both versions on the warehouse.", name)
     if not (_sql(old) and _sql(new)):
         return Unknown(f"{name} was edited, and is not compiled.", "Run `dbt compile` on both sides.", name)
+    ours, theirs = _loading(old), _loading(new)
+    # A table that is now built whole holds just what its SELECT gives.
+    if ours != theirs and (theirs or ours.get("hooks")):
+        what = some_of(sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)))
+        return Unknown(f"{name} is loaded in another way ({what}).", "Load both versions twice, and compare.", name)
     return None
 
 

@@ -20,22 +20,20 @@ def without_idle_joins(query: exp.Select, keys: Keys) -> exp.Select:
     """Drops each LEFT JOIN that supplies no column and cannot repeat a row. `keys` are by table or CTE."""
     for _ in range(_MOST_ROUNDS):
         query = without_unused_columns(query)
-        if not sum(_drop_idle_joins(scope, keys) for scope in traverse_scope(query)):
+        uniqueness = _Uniqueness(keys)
+        if not sum(_drop_idle_joins(scope, uniqueness) for scope in traverse_scope(query)):
             return query
     return without_unused_columns(query)
 
 
-def _drop_idle_joins(scope: Scope, keys: Keys) -> int:
+def _drop_idle_joins(scope: Scope, uniqueness: "_Uniqueness") -> int:
     select, dropped = scope.expression, 0
     for join in reversed(list(select.args.get("joins") or ())):
-        alias, condition = join.alias_or_name, join.args.get("on")
-        if join.side != "LEFT" or join.kind not in ("", "OUTER") or not condition or alias not in scope.sources:
+        if join.side != "LEFT" or not uniqueness.matches_once(scope, join):
             continue
-        inside = {id(column) for column in join.find_all(exp.Column)}
+        inside, own = {id(column) for column in join.find_all(exp.Column)}, (join.alias_or_name, "")
         outside = (node for node in select.iter_expressions() if not isinstance(node, exp.With))
-        if any(c.table in (alias, "") and id(c) not in inside for node in outside for c in node.find_all(exp.Column)):
-            continue
-        if _is_unique_on(scope.sources[alias], _fixed_columns(condition, alias), keys):
+        if not any(c.table in own and id(c) not in inside for node in outside for c in node.find_all(exp.Column)):
             join.pop()
             dropped += 1
     return dropped
@@ -53,20 +51,43 @@ def _fixed_columns(condition: exp.Expr, alias: str) -> set[str]:
     return fixed
 
 
-def _is_unique_on(source: Scope | exp.Table, columns: set[str], keys: Keys) -> bool:
-    select = source if isinstance(source, exp.Table) else source.expression
-    name = source.name if isinstance(source, exp.Table) else select.parent.alias if select.parent else ""
-    if any(columns.issuperset(key) for key in keys.get(name, ())):
-        return True
-    if isinstance(source, exp.Table) or not isinstance(select, exp.Select) or select.find(exp.Explode):
-        return False
-    values = [output.unalias() for output in select.selects if output.alias_or_name in columns]
-    if group := select.args.get("group"):
-        return bool(group.expressions) and all(key in values for key in group.expressions) and not _subtotals(group)
-    if select.args.get("joins") or select.args.get("laterals") or len(source.selected_sources) != 1:
-        return False
-    ((_, below),) = source.selected_sources.values()
-    return _is_unique_on(below, {value.name for value in values if isinstance(value, exp.Column)}, keys)
+class _Uniqueness:
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._known: dict[tuple[int, frozenset[str]], bool] = {}
+
+    def matches_once(self, scope: Scope, join: exp.Join) -> bool:
+        """Whether a join gives at most one row for each row to its left, and no other."""
+        alias, condition = join.alias_or_name, join.args.get("on")
+        if join.side not in ("", "LEFT") or join.kind not in ("", "INNER", "OUTER") or not condition:
+            return False
+        return alias in scope.sources and self._holds(scope.sources[alias], _fixed_columns(condition, alias))
+
+    def _holds(self, source: Scope | exp.Table, columns: set[str]) -> bool:
+        asked = id(source), frozenset(columns)
+        if asked not in self._known:
+            self._known[asked] = False  # Ends the descent into a recursive CTE.
+            self._known[asked] = self._follows(source, columns)
+        return self._known[asked]
+
+    def _follows(self, source: Scope | exp.Table, columns: set[str]) -> bool:
+        select = source if isinstance(source, exp.Table) else source.expression
+        name = source.name if isinstance(source, exp.Table) else select.parent.alias if select.parent else ""
+        if any(columns.issuperset(key) for key in self._keys.get(name, ())):
+            return True
+        if isinstance(source, exp.Table) or not isinstance(select, exp.Select):
+            return False
+        if any(output.find(exp.Explode, exp.ExplodingGenerateSeries) for output in select.selects):
+            return False
+        values = [output.unalias() for output in select.selects if output.alias_or_name in columns]
+        if group := select.args.get("group"):
+            return bool(group.expressions) and all(key in values for key in group.expressions) and not _subtotals(group)
+        first = select.args["from_"].alias_or_name if select.args.get("from_") else ""
+        if select.args.get("laterals") or first not in source.sources:
+            return False
+        passed_on = {value.name for value in values if isinstance(value, exp.Column) and value.table == first}
+        joins = select.args.get("joins") or ()
+        return self._holds(source.sources[first], passed_on) and all(self.matches_once(source, each) for each in joins)
 
 
 def _subtotals(group: exp.Group) -> bool:

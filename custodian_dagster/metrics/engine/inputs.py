@@ -33,6 +33,8 @@ class Model:
     """A digest of its uncompiled text, where compiling writes the time of day into the SQL."""
     edition: str = ""
     """Tells two versions of one model apart. Each selects the parents of its own edition, where there are any."""
+    compiled_on: str = ""
+    """The day, where a date in the SQL may come from a variable as well as from the clock."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
 import sqlglot
 from sqlglot.errors import SqlglotError
@@ -21,6 +22,7 @@ from custodian_dagster.metrics.sources.assets import Source
 
 # A date or time, the id of an invocation, and the length that dbt gives a spine which ends today.
 _OF_THE_MOMENT = re.compile(r"'\d{4}-\d\d-\d\d[^']*'|'[0-9a-f-]{36}'|generated_number\s*<=\s*\d+")
+_DAY = re.compile(r"'(\d{4}-\d\d-\d\d)")
 
 
 class Version:
@@ -188,7 +190,17 @@ def _is_recompiled(old: Model, new: Model | None) -> bool:
     """The same template, compiled at another time."""
     if not (new and old.template and old.template == new.template):
         return False
-    return _OF_THE_MOMENT.sub("", old.sql or "") == _OF_THE_MOMENT.sub("", new.sql or "")
+    if _OF_THE_MOMENT.sub("", old.sql or "") != _OF_THE_MOMENT.sub("", new.sql or ""):
+        return False
+    try:
+        then, now = (date.fromisoformat(each.compiled_on) for each in (old, new))
+        ours, theirs = ([*map(date.fromisoformat, _DAY.findall(each.sql or ""))] for each in (old, new))
+        moves = {(later - earlier).days for earlier, later in zip(ours, theirs, strict=True)} - {0}
+    except ValueError:
+        return True
+    # A date that the clock gives moves with it, at most to the start of another week, month or year.
+    gap, slack = (now - then).days, 366 if then.year != now.year else 31 if then.month != now.month else 7
+    return all(abs(move - gap) <= 1 or (move * gap > 0 and abs(move) <= abs(gap) + slack) for move in moves)
 
 
 def _aligned(old: Model, new: Model) -> tuple[Model, Model]:

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from custodian_dagster.metrics.discovery.members import Metric
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Model, Table, Verdict
 from custodian_dagster.metrics.engine.planning.relations import agree, names_of
+from custodian_dagster.metrics.revisions.periods import compare_periods
 from custodian_dagster.metrics.revisions.revision import Revision
 from custodian_dagster.metrics.revisions.verdicts import Verdicts
 from custodian_dagster.metrics.sources.assets import Asset, Source
 from custodian_dagster.metrics.sources.library import Library
+from custodian_dagster.metrics.sources.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,16 @@ class Snapshot:
     column: ColumnRef
     models: tuple[Model, ...]
     tables: tuple[Table, ...]
+    recipe: Recipe | None = None
 
     @classmethod
-    def of(cls, library: Library, column: ColumnRef) -> "Snapshot":
+    def of(cls, library: Library, metric: Metric) -> "Snapshot":
+        column, declared_in = metric.canonical, metric.declaration and metric.declaration.declared_in
+        recipe = next((each for each in library.source.recipes if declared_in == f"dbt metric {each.metric}"), None)
         names = sorted({column.model, *library.ancestors(column.model)})
         read = {table for name in names for table in library.project.tables(name)}
         tables = tuple(table for table in library.source.tables if table.name in read)
-        return cls(column, tuple(library.models[name] for name in names), tables)
+        return cls(column, tuple(library.models[name] for name in names), tables, recipe)
 
     def packed(self) -> str:
         return b64encode(zlib.compress(msgspec.json.encode(self))).decode()
@@ -40,7 +46,7 @@ class Snapshot:
 
     def has_the_sql_of(self, other: "Snapshot") -> bool:
         ours, theirs = ([(model.name, model.sql) for model in each.models] for each in (self, other))
-        return self.column == other.column and ours == theirs
+        return self.column == other.column and ours == theirs and self.recipe == other.recipe
 
     def compare(self, later: "Snapshot", library: Library) -> Comparison:
         """`later` is of the library, whose tables and tests describe the data for both."""
@@ -60,10 +66,13 @@ class Snapshot:
             Source(
                 tuple(Asset(replace(model, realm=""), model.name) for model in (*each.models, *staging)),
                 tuple(replace(table, realm="") for table in tables),
-            )
+                recipes=(each.recipe,) if each.recipe else (),
+            ).with_recipe_queries()
             for each in (self, later)
         )
-        return Verdicts(Revision(before, after, keys=library.keys)).compare(self.column, later.column)
+        verdicts = Verdicts(Revision(before, after, keys=library.keys))
+        total = verdicts.compare(self.column, later.column)
+        return compare_periods(verdicts, self.recipe, later.recipe, total) if self.recipe and later.recipe else total
 
 
 def _is_among(table: Table, tables: tuple[Table, ...]) -> bool:

@@ -55,14 +55,10 @@ class Verdicts:
             return _unknown(*doubts, Unknown(reason, "Check that it still covers the same range.", new.model))
         return _unknown(*doubts, *found.unknowns) if doubts and found.verdict is not Verdict.DIVERGENT else found
 
-    def compare_over_time(self, old: ColumnRef, new: ColumnRef, times: tuple[ColumnRef, ColumnRef]) -> Comparison:
-        """Of a dbt metric, which is grouped by a time that its SQL does not show."""
-        found = self.compare(old, new)
-        if found.verdict is Verdict.DIVERGENT or not self._revision.is_recomputed(*times):
-            return found
-        self._asked |= {old.model, new.model, *(each.model for each in times)}
-        self._judged_in[old, new] = self._project(trusting=True)
-        return (found.verdict is Verdict.CONFORMING and self._moved(*times)) or found
+    def moved(self, old: ColumnRef, new: ColumnRef) -> Comparison | None:
+        """Whether the time by which a dbt metric is grouped takes other values."""
+        self._asked |= {old.model, new.model}
+        return self._moved(old, new)
 
     def case(self, old: ColumnRef, new: ColumnRef) -> Case:
         """Of a pair that was found to diverge."""

@@ -1,11 +1,12 @@
 """What every source of SQL yields."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import Dialect
 
-from custodian_dagster.metrics.engine import ColumnRef, Model, Table
+from custodian_dagster.metrics.engine import Model, Table
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.settings.metrics import MetricRule
 
 _DIALECT_OF_PLATFORM = {
@@ -53,8 +54,6 @@ class Asset:
 class Declaration:
     rule: MetricRule
     declared_in: str
-    time: ColumnRef | None = None
-    """The column by which dbt groups the metric."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,19 @@ class Source:
     declarations: tuple[Declaration, ...] = ()
     notes: tuple[str, ...] = ()
     """What was met and left out, with the reason."""
+    recipes: tuple[Recipe, ...] = ()
+    """One for each dbt metric, whether or not it has a total to declare."""
+
+    def with_recipe_queries(self) -> "Source":
+        """For comparing two versions. The queries define nothing, so an audit does not see them."""
+        hosts = {asset.name: asset.model for asset in self.assets}
+        queries = (
+            Asset(model, recipe.label, host=recipe.host)
+            for recipe in self.recipes
+            if recipe.host in hosts
+            for model in recipe.models(hosts[recipe.host])
+        )
+        return replace(self, assets=(*self.assets, *queries))
 
 
 def dialect_of(platform: str | None) -> str | None:

@@ -80,6 +80,7 @@ class _Catalogue:
             tuple(_with_facts(table, facts) for table in tables),
             (*project.declarations, *loaded.declarations),
             (*project.notes, *loaded.notes),
+            tuple({each.metric: each for each in (*loaded.recipes, *project.recipes)}.values()),
         )
 
     def _schema_facts(self) -> dict[str, list[Fact]]:

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 
 from pydantic import ValidationError
 from sqlglot import exp
 
-from custodian_dagster.metrics.engine import ColumnRef, Model
+from custodian_dagster.metrics.engine import Model
 from custodian_dagster.metrics.sources.assets import Asset, Declaration, Source
 from custodian_dagster.metrics.sources.dbt_keys import Node
 from custodian_dagster.metrics.sources.dbt_semantics import Formulas, NotComparable
@@ -63,10 +64,12 @@ def declared_in_meta(nodes: Mapping[str, Node], assets: Mapping[str, Asset]) -> 
 def declared_metrics(manifest: Node, assets: Mapping[str, Asset]) -> Source:
     """Each dbt metric becomes a query on its model, unless it is the plain sum of a column."""
     reader = Formulas(manifest, assets)
-    made, declarations, notes = [], [], []
+    made, declarations, notes, recipes = [], [], [], []
     for name, metric in reader.metrics.items():
+        with suppress(NotComparable):  # Then it has no total either, which is noted.
+            recipes.append(reader.recipe(name))
         try:
-            formula = reader.formula(name, [], ())
+            formula = reader.total(name)
         except NotComparable as error:
             notes.append(f"The dbt metric {name!r} is not compared: {error}.")
             continue
@@ -77,9 +80,8 @@ def declared_metrics(manifest: Node, assets: Mapping[str, Asset]) -> Source:
             made.append(metric_asset(name, formula.query(exp.to_identifier(name).sql(host.model.dialect)), host))
             place = MetricColumn(asset=made[-1].name, column=name)
         rule = MetricRule(name=name, canonical=place, description=metric.get("description") or "")
-        time = ColumnRef(host.name, formula.time.lower()) if formula.time.isidentifier() else None
-        declarations.append(Declaration(rule, f"dbt metric {name}", time))
-    return Source(assets=tuple(made), declarations=tuple(declarations), notes=tuple(notes))
+        declarations.append(Declaration(rule, f"dbt metric {name}"))
+    return Source(tuple(made), (), tuple(declarations), tuple(notes), tuple(recipes))
 
 
 def metric_asset(name: str, sql: str, host: Asset) -> Asset:

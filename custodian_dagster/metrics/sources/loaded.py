@@ -14,6 +14,7 @@ from custodian_dagster.metrics.engine import Fact
 from custodian_dagster.metrics.sources.assets import Asset, Declaration, Source
 from custodian_dagster.metrics.sources.dbt_declarations import metric_asset
 from custodian_dagster.metrics.sources.dbt_keys import Key
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.settings.metrics import MetricColumn, MetricRule
 
@@ -42,6 +43,7 @@ class _Metric(msgspec.Struct, omit_defaults=True):
 class _Metrics(msgspec.Struct, omit_defaults=True):
     metrics: list[_Metric] = []
     notes: list[str] = []
+    recipes: list[Recipe] = []
 
 
 def as_properties(project: Source, asserted: Mapping[str, Asserted]) -> dict[str, dict[str, str]]:
@@ -56,6 +58,8 @@ def as_properties(project: Source, asserted: Mapping[str, Asserted]) -> dict[str
         include = tuple((ids[each.place], each.column) for each in rule.include)
         metric = _Metric(rule.name, declared_in, rule.canonical.column, sql, rule.description, rule.aliases, include)
         declared[ids[asset.host or asset.name]].metrics.append(metric)
+    for recipe in project.recipes:
+        declared[ids[recipe.host]].recipes.append(recipe)
     if project.notes and ids:
         declared[min(declared or ids.values())].notes += project.notes
     for node_id, metrics in declared.items():
@@ -78,7 +82,7 @@ def loaded_assertions(siblings: list[Entity]) -> Asserted | None:
 def loaded_metrics(assets: list[Asset], siblings: Mapping[str, list[Entity]]) -> Source:
     """`siblings` are by the asset's name."""
     names = {_property(siblings[asset.name], "dbt_unique_id"): asset.name for asset in assets}
-    made, declarations, notes = [], [], []
+    made, declarations, notes, recipes = [], [], [], []
     for host in assets:
         try:
             stored = msgspec.json.decode(_property(siblings[host.name], METRICS) or "{}", type=_Metrics)
@@ -95,6 +99,7 @@ def loaded_metrics(assets: list[Asset], siblings: Mapping[str, list[Entity]]) ->
                 made += [own] if own else []
                 declarations.append(Declaration(rule, metric.declared_in))
             notes += stored.notes
+            recipes += [replace(each, host=host.name) for each in stored.recipes]
         except ValueError:
             notes.append(f"The property {METRICS} of {host.name} cannot be read. Load its dbt project again.")
-    return Source(tuple(made), (), tuple(declarations), tuple(notes))
+    return Source(tuple(made), (), tuple(declarations), tuple(notes), tuple(recipes))

@@ -19,7 +19,9 @@ from custodian_dagster.model.urns import digest
 NOT_COMPILED = "not compiled: run `dbt compile`"
 
 _INCREMENTAL_BLOCK = re.compile(r"\{%-?\s*if\s+is_incremental\(\)\s*-?%\}((?:(?!\{%).)*)\{%-?\s*endif\s*-?%\}", re.S)
+_ANY_INCREMENTAL_BLOCK = re.compile(r"is_incremental\(\)(.*?)\{%-?\s*(?:else|endif)", re.S)
 _READS_THE_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime|date_spine")
+_READS_THE_DATA = re.compile(r"run_query|statement\(|get_single_value|get_column_values")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
 
 
@@ -119,6 +121,7 @@ def _source(
         for exposure in (manifest.get("exposures") or {}).values()
         for node_id in (exposure.get("depends_on") or {}).get("nodes") or ()
     )
+    compiled_on = str((manifest.get("metadata") or {}).get("generated_at") or "")[:10]
     assets: dict[str, Asset] = {}
     tables: dict[str, Table] = {}
     for node_id, node in nodes.items():
@@ -126,7 +129,7 @@ def _source(
         columns = catalog.get(node_id) or {name: kind for name, kind in documented.items() if kind}
         relation = _relation(node)
         if node_id in names:
-            model = _model(node, names[node_id], dialect, asserted[node_id], columns)
+            model = _model(node, names[node_id], dialect, asserted[node_id], columns, compiled_on)
             known_as = (node_id, f"{node.get('package_name')}.{node['name']}", plain_name(relation))
             assets[node_id] = Asset(model, node["name"], names=known_as, readers=readers[node_id])
         else:
@@ -146,6 +149,7 @@ def _source(
         tables=tuple(tables.values()),
         declarations=(*in_meta.declarations, *semantic.declarations),
         notes=(*notes, *in_meta.notes, *semantic.notes),
+        recipes=semantic.recipes,
     )
 
 
@@ -173,7 +177,7 @@ def _selected_as(node: Node) -> str:
     return str(node.get("alias") or node["name"]) if is_ephemeral else _relation(node)
 
 
-def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dict[str, str]) -> Model:
+def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dict[str, str], compiled_on: str) -> Model:
     materialized = (node.get("config") or {}).get("materialized")
     sql = node.get("injected_sql") or node.get("compiled_code") or node.get("compiled_sql")
     problem = None if sql else NOT_COMPILED
@@ -182,7 +186,7 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
     raw = node.get("raw_code") or node.get("raw_sql") or ""
     if sql and materialized == "incremental":
         sql = _without_load_windows(sql, raw)
-    ephemeral = materialized == "ephemeral"
+    ephemeral, reads_the_clock = materialized == "ephemeral", _READS_THE_CLOCK.search(raw)
     return Model(
         name=name,
         sql=sql,
@@ -195,8 +199,14 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
         incremental=materialized == "incremental",
         default_schema=".".join(part for part in (node.get("database"), node.get("schema")) if part) or None,
         problem=problem,
-        template=digest(raw) if _READS_THE_CLOCK.search(raw) else "",
+        template=digest(raw) if reads_the_clock else "",
+        compiled_on=compiled_on if reads_the_clock and "var(" in raw and not _READS_THE_DATA.search(raw) else "",
     )
+
+
+def load_logic(raw: str) -> list[str]:
+    """The words of what `is_incremental()` switches on."""
+    return _COMMENT.sub(" ", " ".join(_ANY_INCREMENTAL_BLOCK.findall(raw))).lower().split()
 
 
 def _without_load_windows(compiled: str, raw: str) -> str:

@@ -59,7 +59,7 @@ class Definitions:
 
     def check(self, metric: Metric) -> Redefinition | None:
         """How the canonical column differs from the agreed definition, if it does."""
-        key, now = metric.name.casefold(), Snapshot.of(self._library, metric.canonical)
+        key, now = metric.name.casefold(), Snapshot.of(self._library, metric)
         recorded: _Data = dict(self._recorded.get(key, {}))
         known = self._accepted.get(key) or recorded or self._local.get(key)
         known = known or self._as_published(key, now)
@@ -78,7 +78,8 @@ class Definitions:
             if pending:
                 self.endings[key] = Closing(Ending.OTHER, "The definition has changed again.")
             fingerprint = self._library.project.column(now.column.model, now.column.column).fingerprint
-            identity = digest(fingerprint, *(each.summary for each in comparison.differences))
+            times = now.recipe.times + now.recipe.options if now.recipe else ()
+            identity = digest(fingerprint, *(each.summary for each in comparison.differences), *times)
             pending = {"id": identity, "since": moment(self._run.now), "sql": now.packed()}
         self._store(metric, {"agreed": known["agreed"], "followers": known["followers"], "pending": pending})
         return Redefinition(pending["id"], pending["since"], str(agreed.column), comparison, tuple(known["followers"]))
@@ -86,9 +87,7 @@ class Definitions:
     def accept(self, metric: Metric, signature: str) -> None:
         key, ending = metric.name.casefold(), f"{signature} accepted the new definition."
         self._kept = dict(self._local)
-        self._kept[key] = self._accepted[key] = _agreed(
-            metric, Snapshot.of(self._library, metric.canonical).packed(), ending
-        )
+        self._kept[key] = self._accepted[key] = _agreed(metric, Snapshot.of(self._library, metric).packed(), ending)
         self._store(metric, self._accepted[key])
 
     def forget_all_but(self, names: Sequence[str]) -> None:
