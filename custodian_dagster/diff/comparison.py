@@ -29,6 +29,7 @@ from custodian_dagster.model.estate import Coverage, Estate, TypeCoverage
 from custodian_dagster.settings import Settings
 
 _NOT_SEARCHED = Proof(Search(why_not="the run has used up its `metric_options.counterexamples` searches"))
+_NOT_RUN = Proof(Search(why_not="only MetricFlow can work out this metric's figures"))
 
 
 def diff_projects(base: Path, head: Path, settings: Settings, catalog: CatalogReader | None = None) -> ProjectDiff:
@@ -97,7 +98,8 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
     provers: dict[int, Prover] = {}
     for row, cause in wanted[: options.counterexamples]:
         if row.by_period:
-            proofs[row] = Proof(Search(why_not="dbt works this metric out for each period, which is not run here"))
+            dated = metrics.period_case(row)
+            proofs[row] = Proof(Prover(*dated[:2], **limits).finder.find(*dated.pair)) if dated else _NOT_RUN
             continue
         if row.is_rival and metrics.rivals:
             case = Case(metrics.rivals.project, metrics.rivals.models, metrics.pairs[row], row.differences)

@@ -12,7 +12,8 @@ from custodian_dagster.metrics.discovery.members import Link, Member, Metric, ag
 from custodian_dagster.metrics.discovery.names import could_be_a_measure, read_name
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.reconcile import standing_declarations
-from custodian_dagster.metrics.revisions.periods import compare_periods
+from custodian_dagster.metrics.revisions.editions import Case
+from custodian_dagster.metrics.revisions.periods import compare_periods, example_case
 from custodian_dagster.metrics.revisions.revision import Revision, Version
 from custodian_dagster.metrics.revisions.verdicts import Verdicts
 from custodian_dagster.metrics.sources.assets import Declaration, Source
@@ -44,7 +45,7 @@ class MetricChanges:
         self.rivals: Library | None = None
         """The part of the new version in which new columns were compared with the declared metrics."""
         self.pairs: dict[MetricChange, tuple[ColumnRef, ColumnRef]] = {}
-        """The two columns that a divergent row compares, unless it differs only from period to period."""
+        """The two columns that each divergent row compares."""
         self._declarations = standing_declarations(head, rules)[0]
         earlier = standing_declarations(base, rules)[0]
         self._old_recipes, self._new_recipes = (
@@ -120,6 +121,9 @@ class MetricChanges:
             _judged(row, found), change=_CHANGES[found.verdict], edited=tuple(sorted(edited)), by_period=True
         )
 
+    def period_case(self, row: MetricChange) -> Case | None:
+        return example_case(self.verdicts, self._old_recipes[row.metric], self._new_recipes[row.metric])
+
     def _measures(self) -> Iterator[Sides]:
         """Each aggregated column that an edit can reach, and each amount in a final model that is computed anew."""
         revision = self._revision
@@ -141,13 +145,25 @@ class MetricChanges:
         by_steps = defaultdict(list)
         for ref in gone:
             by_steps[before.signature(ref.model, ref.column).steps].append(ref)
+        added = []
         for ref in come:
             twins = by_steps[after.signature(ref.model, ref.column).steps]
-            moved = next((old for old in twins if old.model == ref.model or old.column == ref.column), None)
-            if moved:
+            if moved := next((old for old in twins if old.model == ref.model or old.column == ref.column), None):
                 twins.remove(moved)
-            yield moved, ref
-        yield from ((ref, None) for twins in by_steps.values() for ref in twins)
+                yield moved, ref
+            else:
+                added.append(ref)
+        removed = [ref for twins in by_steps.values() for ref in twins]
+        for ref in added:
+            # A model that is renamed and edited at once keeps its columns' names.
+            earlier = [old for old in removed if old.column == ref.column and self._is_renamed(old.model, ref.model)]
+            removed = [old for old in removed if old not in earlier[:1]]
+            yield next(iter(earlier), None), ref
+        yield from ((ref, None) for ref in removed)
+
+    def _is_renamed(self, old: str, new: str) -> bool:
+        before, after = self._revision.before, self._revision.after
+        return old not in after.models and new not in before.models and before.columns(old) == after.columns(new)
 
     def _is_a_recomputed_amount(self, ref: ColumnRef) -> bool:
         sides = self._revision.before, self._revision.after

@@ -133,4 +133,5 @@ def quotes_the_edit(row: MetricChange, difference: Difference) -> bool:
     old, new = difference.canonical, difference.candidate
     if old and new and old.sql == new.sql:
         return False
-    return bool(row.was) or all(side.model in row.edited for side in (old, new) if side)
+    is_in_yaml = row.by_period and row.edited == (f"metric.{row.metric}",)
+    return bool(row.was) or is_in_yaml or all(side.model in row.edited for side in (old, new) if side)

@@ -12,6 +12,7 @@ from custodian_dagster.diff.results import Change, ColumnChange, MetricChange, P
 from custodian_dagster.metrics import Difference, Verdict
 from custodian_dagster.metrics.counterexamples.results import number_text
 from custodian_dagster.metrics.markdown import shown_by_rows
+from custodian_dagster.metrics.revisions.periods import EXAMPLE_PERIOD_ENDS
 from custodian_dagster.model.text import counted, shorten, some_of
 from custodian_dagster.render.blocks import Block, Code, Group, Text
 from custodian_dagster.render.markdown import page
@@ -140,6 +141,8 @@ def _proof(row: MetricChange, one: str, other: str) -> Iterator[Block]:
     when = f", run at {rows.clock}" if rows.clock else ""
     numbers = f"{number_text(rows.canonical)} {one} and {number_text(rows.candidate)} {other}"
     said = f"On {given}{when}, {row.metric} is {numbers}. {shown_by_rows(row.differences, row.shows)}"
+    if row.by_period:
+        said = f"On {given}{when}, {row.metric} up to {EXAMPLE_PERIOD_ENDS} is {numbers}."
     yield Text(said.rstrip(), "Generated example")
     yield from sample_tables(rows)
 

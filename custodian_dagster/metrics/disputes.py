@@ -1,5 +1,6 @@
 """Groups divergent columns by their cause, so that one filter in one model is one dispute. Loads no sqlglot."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,11 @@ from dataclasses import dataclass
 from custodian_dagster.metrics import Difference, Pattern
 from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.wording import with_sides
+
+# Nobody names a metric after leaving these out, so one side may simply have forgotten.
+_HOUSEKEEPING = re.compile(r"(?<![a-z])(deleted|tests?|livemode|fivetran|duplicates?)(?![a-z]|\w*\.)")
+_CONDITION = re.compile(r"(?:WHEN|FILTER ?\(WHERE) (.*?)(?: THEN|\)$)")
+_NAME = re.compile(r"\b[a-z_][\w.]*")
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,18 @@ class Dispute:
         """Whether the models' names account for it, so that it is probably meant."""
         return self.rows[0].is_variant
 
+    @property
+    def needs_orphans(self) -> bool:
+        """Whether it shows only on rows that have no match in another table, which most warehouses do not hold."""
+        return self.cause.needs_orphans
+
+    @property
+    def doubt(self) -> str:
+        """Why it is probably no conflict, if it is probably none."""
+        if self.is_variant:
+            return "The models' names suggest that it is meant."
+        return "It shows only on rows whose link to another table is empty or broken." * self.needs_orphans
+
 
 def disputes(rows: Iterable[MetricRow]) -> list[Dispute]:
     """Among undeclared metrics, the likeliest first. Each conflict belongs to one, by its weightiest difference."""
@@ -34,7 +52,13 @@ def disputes(rows: Iterable[MetricRow]) -> list[Dispute]:
     for group in by_cause([row.differences for row in rivals]):
         ranked = sorted(group, key=lambda item: rivals[item[0]].is_variant)
         found.append(Dispute(tuple(rivals[at] for at, _ in ranked), ranked[0][1]))
-    return found
+    return sorted(found, key=lambda each: bool(each.doubt))
+
+
+def is_housekeeping(difference: Difference) -> bool:
+    quoted = " ".join(side.sql for side in (difference.canonical, difference.candidate) if side)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", quoted).lower()
+    return difference.pattern is Pattern.FILTER and bool(_HOUSEKEEPING.search(spaced))
 
 
 def by_cause(pairs: Sequence[Sequence[Difference]]) -> list[list[tuple[int, Difference]]]:
@@ -42,10 +66,11 @@ def by_cause(pairs: Sequence[Sequence[Difference]]) -> list[list[tuple[int, Diff
     shared = Counter(key for differences in pairs for key in set(map(_identity, differences)))
     groups: dict[Hashable, list[tuple[int, Difference]]] = {}
     for at, differences in enumerate(pairs):
-        # The engine lists the weightiest kind first. Of that kind, the cause that explains most is the one to fix.
+        # The engine lists the weightiest kind first. Of that kind, a rule of the business leads before one that
+        # drops deleted rows, and then the cause that explains most.
         first = min(differences, key=_weight)
         alike = [each for each in differences if (_weight(each), each.pattern) == (_weight(first), first.pattern)]
-        cause = max(alike, key=lambda each: shared[_identity(each)])
+        cause = max(alike, key=lambda each: (not is_housekeeping(each), shared[_identity(each)]))
         groups.setdefault(_identity(cause), []).append((at, cause))
     return [sorted(group, key=lambda item: (_weight(item[1]), len(pairs[item[0]]))) for group in groups.values()]
 
@@ -59,7 +84,13 @@ def _weight(difference: Difference) -> tuple[bool, bool, bool]:
 def _identity(difference: Difference) -> Hashable:
     """The same whichever side is canonical, and whichever column meets it."""
     sides = [side for side in (difference.canonical, difference.candidate) if side]
+    if len(sides) == 1 and difference.pattern in (Pattern.FILTER, Pattern.TIME_WINDOW):
+        # One condition is often written out inside each of a model's aggregates.
+        return difference.pattern, sides[0].model, tuple(_CONDITION.findall(sides[0].sql)) or sides[0].sql
     if len(sides) == 1 or difference.pattern is Pattern.JOIN_GRAIN:
         return difference.pattern, frozenset(sides)
+    shapes = {(side.model, _NAME.sub("", side.sql)) for side in sides}
+    if difference.pattern is Pattern.AGGREGATION and len({shape for _, shape in shapes}) > 1:
+        return difference.pattern, frozenset(shapes)  # One formula, repeated for the month and the quarter.
     said = sorted(with_sides(difference.summary, "", "").replace(",", " ").replace(".", " ").lower().split())
     return difference.pattern, frozenset(side.model for side in sides), tuple(said)

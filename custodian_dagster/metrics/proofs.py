@@ -53,6 +53,11 @@ class Prover:
             return Proof(Search(again), shown)
         return Proof(search, shows) if shows else Proof(_OTHER_CAUSE)
 
+    def prove_in_time(self, pair: _Pair, differences: Sequence[Difference], wanted: int) -> tuple[Proof, bool]:
+        """And whether no time limit can have cut it short, so that another try would give the same."""
+        limit = min(self._deadline, time.monotonic() + self._seconds)
+        return self.prove(pair, differences, wanted), time.monotonic() < limit
+
     def _showing(self, pair: _Pair, differences: Sequence[Difference], wanted: int) -> Counterexample | None:
         """Rows whose gap closes when this difference is undone, or else stays as it is when all the others are."""
         own = self._undoing([differences[wanted]])

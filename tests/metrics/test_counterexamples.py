@@ -5,6 +5,7 @@ import pytest
 
 from custodian_dagster.metrics import ColumnRef, Pattern, Verdict
 from custodian_dagster.metrics.counterexamples import search as searching
+from custodian_dagster.metrics.counterexamples.program import Linker
 from custodian_dagster.metrics.counterexamples.results import CannotRun
 from custodian_dagster.metrics.counterexamples.sandbox import BadValues, Sandbox
 from custodian_dagster.metrics.counterexamples.search import Finder
@@ -21,6 +22,14 @@ def finder(ours, theirs, models=None, seconds=60, **project):
 
 def search(*pair, **options):
     return finder(*pair, **options).find(*PAIR)
+
+
+@pytest.mark.parametrize(("joined", "joins_left"), [("customers", 0), ("payments", 2)])
+def test_a_lookup_that_supplies_nothing_is_not_run_if_its_own_joins_keep_its_key(joined, joins_left):
+    wide = f"select o.order_id from orders as o left join {joined} as j on j.customer_id = o.customer_id"
+    ours = "select sum(amount) as v from orders as o left join wide as w on w.order_id = o.order_id"
+    library = library_of({"ours": ours, "theirs": PAID, "wide": wide})
+    assert Linker(library.project, library.models).link(*PAIR).query.sql().count(" JOIN ") == joins_left
 
 
 def replayed(found, sql):

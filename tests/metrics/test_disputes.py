@@ -100,6 +100,62 @@ def test_what_a_models_name_explains_comes_last():
     assert [(each.metrics, each.is_variant) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
 
 
+def test_what_only_unmatched_rows_can_show_comes_last():
+    revenue, tax = "select sum(amount) as revenue from orders", "select sum(tax) as tax_collected from orders"
+    found = disputed(a=revenue, b=f"{revenue} join customers using (customer_id)", c=tax, d=f"{tax} where amount > 0")
+    assert [(each.metrics, each.needs_orphans) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
+
+
+def test_one_condition_inside_several_aggregates_is_one_dispute():
+    wide = "select sum({0}amount{1}) as revenue, sum({0}tax{1}) as tax_collected from orders"
+    (found,) = disputed(a=wide.format("", ""), b=wide.format("case when status = 'paid' then ", " end"))
+    assert len(found.rows) == 2
+
+
+def test_a_rule_of_the_business_leads_before_housekeeping():
+    revenue = "select sum(amount) as revenue from orders"
+    (found,) = disputed(a=revenue, b=f"{revenue} where not is_test and status = 'paid'")
+    assert found.cause.candidate.sql == "status = 'paid'"
+
+
+def test_a_word_for_what_both_add_up_explains_no_difference():
+    a, b = "select sum(tax) as order_tax from orders", "select sum(tax) as levies from orders where status = 'paid'"
+    assert clusters(a=a, b=b) == [["a.order_tax", "b.levies"]]
+
+
+@pytest.mark.parametrize(("key", "found"), [("customer_id", 1), ("payment_id", 0)])
+def test_a_count_under_something_that_does_not_own_it_is_another_number(key, found):
+    a = "select customer_id, count(*) as order_count from orders group by 1"
+    assert (
+        len(clusters(a=a, b=f"select {key}, count(distinct order_id) as order_count from payments group by 1")) == found
+    )
+
+
+def test_the_rows_of_a_join_are_no_rival_to_a_kind_of_its_first_tables():
+    a = "select count(*) as instalments from orders join payments using (order_id)"
+    assert clusters(a=a, b="select count(*) as booked_orders from orders") == []
+
+
+def test_the_two_ends_of_a_link_table_are_no_rivals():
+    query = "select {0}_id, count(*) as count_{1}s from job_tag where {0}_id > 0 group by 1"
+    assert clusters(a=query.format("job", "tag"), b=query.format("tag", "job")) == []
+
+
+def test_two_formulas_on_the_same_filters_differ_in_arithmetic():
+    parts = (
+        "with won as (select customer_id, sum(amount) as w from orders where status = 'won' group by 1), "
+        "lost as (select customer_id, sum(amount) as l from orders where status = 'lost' group by 1) "
+    )
+    library = library_of(
+        {
+            "a": f"{parts} select w / (w + l) as m from (select sum(w) w from won) x, (select sum(l) l from lost) y",
+            "b": f"{parts} select sum(w) / sum(w + l) as m from won left join lost using (customer_id)",
+        }
+    )
+    comparison = library.compare(A, B)
+    assert (comparison.differences[0].pattern, "filter" in comparison.patterns) == ("aggregation", False)
+
+
 def test_a_source_is_named_by_its_table_and_not_by_a_cte():
     through = "with base as (select * from {}) select sum(amount) as m from base"
     library = library_of({"a": through.format("orders"), "b": through.format("invoices")})

@@ -10,6 +10,7 @@ from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
 from custodian_dagster.detectors.metrics.measure.definitions import Definitions
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
+from custodian_dagster.detectors.metrics.measure.kept_proofs import KeptProofs
 from custodian_dagster.detectors.metrics.model import Redefinition
 from custodian_dagster.metrics.counterexamples.results import Search
 from custodian_dagster.metrics.discovery.declared import Unresolved
@@ -65,6 +66,7 @@ class Audit:
         )
         self.found = reconcile(self.library, settings.metrics, with_discovery=self._options.discover)
         self.definitions = Definitions(self.library, estate, run)
+        self.proofs = KeptProofs(self.library, run)
 
     def fingerprints(self, canonical: ColumnRef, rival: ColumnRef) -> list[str]:
         return sorted(self.library.project.column(ref.model, ref.column).fingerprint for ref in (canonical, rival))
@@ -189,7 +191,7 @@ class Audit:
             self._run.progress("Searching for counterexamples", done, len(queues))
             for row, cause in queue:
                 pair = canonicals[row.metric], ColumnRef(row.model, row.column)
-                proofs[row] = prover.prove(pair, row.differences, cause) if left > 0 else used_up
+                proofs[row] = self.proofs.prove(prover, pair, row.differences, cause) if left > 0 else used_up
                 left -= max(1, len(self.library.ancestors(*(ref.model for ref in pair))) / _MODELS_IN_ONE_SEARCH)
         for first, *others in (each.rows for each in found):
             proofs |= dict.fromkeys(

@@ -18,7 +18,8 @@ def detect_metrics(estate: Estate, run: Run) -> Detected[MetricsResult]:
 
     # A change to one definition bears on its rivals, wherever in the lineage they are.
     audit = Audit(estate, run.widened)
-    return Detected(audit.result(), audit.definitions.keep)
+    result = audit.result()
+    return Detected(result, {**audit.definitions.keep, **audit.proofs.keep})
 
 
 def _accept(request: Acceptance, estate: Estate, run: Run) -> Taken | None:

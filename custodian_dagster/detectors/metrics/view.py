@@ -277,15 +277,18 @@ def _dispute_in_brief(dispute: Dispute, canonical: MetricRow) -> Group:
     ]
     text = f"{first.place} against {canonical.place} [{', '.join(first.patterns)}] {' '.join(filter(None, said))}"
     also = [Text(some_of([row.place for row in others], 6), "The same cause")] * bool(others)
-    meaning = "Not declared." + " The models' names suggest that it is meant." * dispute.is_variant
+    meaning = f"Not declared. {dispute.doubt}".rstrip()
     return Group(some_of(dispute.metrics, 3), meaning, [Text(text), excerpts(cause), *also])
 
 
 def _dispute_cells(dispute: Dispute) -> list[Cell | str]:
     cause = dispute.cause
     models = dict.fromkeys(side.model for side in (cause.canonical, cause.candidate) if side)
-    note = "The models' names suggest that it is meant" * dispute.is_variant
-    return [Cell(cause.summary, note), ", ".join(models), some_of([row.place for row in dispute.rows], 6)]
+    return [
+        Cell(cause.summary, dispute.doubt.rstrip(".")),
+        ", ".join(models),
+        some_of([row.place for row in dispute.rows], 6),
+    ]
 
 
 def as_json(result: MetricsResult) -> dict[str, Any]:
@@ -297,6 +300,7 @@ def as_json(result: MetricsResult) -> dict[str, Any]:
             "metrics": each.metrics,
             "columns": [row.place for row in each.rows],
             "is_variant": each.is_variant,
+            "needs_orphans": each.needs_orphans,
         }
         for each in disputes(result.rows)
     ]

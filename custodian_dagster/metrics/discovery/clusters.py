@@ -10,6 +10,7 @@ from custodian_dagster.metrics.discovery.members import Folds, Link, Member, Met
 from custodian_dagster.metrics.discovery.names import read_name
 from custodian_dagster.metrics.discovery.rivalry import (
     are_parallel_feeds,
+    count_under_other_things,
     is_renamed_rival,
     is_worked_out_from,
     model_name_explains,
@@ -113,6 +114,8 @@ class _Clustering:
 
     def _are_rivals(self, one: Family, other: Family, belongs: Callable[[Family, Family], bool]) -> bool:
         if self._refines(one, other) or are_parallel_feeds(self._library, self._families, one, other):
+            return False
+        if count_under_other_things(self._library, self._families, one, other):
             return False
         return belongs(one, other) and not is_worked_out_from(self._library, one, other)
 

@@ -56,6 +56,7 @@ _HEADLINE = _vocabulary(
     """revenue sale gmv mrr arr churn profit margin ltv clv cac arpu dau mau wau booking turnover income ebitda nps
     retention conversion headcount"""
 )
+_GRAIN = re.compile(r"_(in|by)_(day|week|month|quarter|year)$")
 _NOT_A_MEASURE = re.compile(
     r"(^|_)(id|ids|key|sk|pk|uuid|at|on|date|timestamp|ts|rank|index|idx|seq|sequence|rn|row_num(ber)?|flag|version)$"
     r"|^(is|has|was|had)_|^_"
@@ -88,7 +89,8 @@ class Name:
 
 
 def words(text: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower().replace("no_of_", "count_")
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    spaced = _GRAIN.sub("", spaced.replace("no_of_", "count_").replace("not_paid", "unpaid"))
     found = re.findall(r"[^\W\d_]+|\d+", spaced)
     return [_singular(part) for word in found for part in _SPELLINGS.get(word, word).split()]
 

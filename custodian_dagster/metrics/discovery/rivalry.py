@@ -10,12 +10,12 @@ from custodian_dagster.metrics.discovery.families import Families, Family
 from custodian_dagster.metrics.discovery.members import agrees
 from custodian_dagster.metrics.discovery.names import marks_a_variant, mentioned, read_name, words
 from custodian_dagster.metrics.discovery.subjects import table_words
+from custodian_dagster.metrics.disputes import is_housekeeping
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef, Difference, Pattern, Verdict
 from custodian_dagster.metrics.sources.library import Library
 
 _CHOOSE_ROWS = (Pattern.FILTER, Pattern.TIME_WINDOW)
-# Nobody names a metric after leaving these out, so one side may simply have forgotten.
-_HOUSEKEEPING = frozenset({"deleted", "test", "livemode", "fivetran", "duplicate"})
+_IDENTIFIES = re.compile(r"(^|_)(id|key|uuid|code|sku)$")
 _LITERAL = re.compile(r"'[^']*'")
 
 
@@ -25,13 +25,18 @@ def is_renamed_rival(
     """`surely` is for a declared metric, whose rivals are tagged and alerted on: it leaves out the mere guesses."""
     facts, rival = families.facts[canonical], other.root
     ours, theirs = read_name(canonical.column), read_name(rival.ref.column)
-    if marks_a_variant((ours.stem ^ theirs.stem) | (ours.stem & {"per"})) or says_distinct(facts, rival):
+    # A name that repeats what both add up explains nothing: `charge_tax` for the column `tax` of `charges`.
+    measured = _measured_words(facts) & _measured_words(rival)
+    if marks_a_variant((ours.stem ^ theirs.stem) - measured | (ours.stem & {"per"})) or says_distinct(facts, rival):
         return False
     entity = frozenset(families.subject(rival).entity)
     # A name that repeats its model's only tells the grain: `customer_revenue` in `customers`.
     grain = _label_words(library, canonical) | _label_words(library, rival.ref)
     # `purchases` may be another word for orders. `large_orders` is a kind of them.
     is_a_kind = any(name.specific & entity and name.specific - entity - grain for name in (ours, theirs))
+    # The rows of `posting_requisitions` are the postings of a requisition, and the requisitions of a posting.
+    if ours.specific & entity and theirs.specific & entity and ours.specific.isdisjoint(theirs.specific):
+        return False
     is_elsewhere = {table for table, _ in facts.base_columns}.isdisjoint(other.tables)
     if is_elsewhere and (is_a_kind or not _counts_its_own_table(families, facts, rival)):
         return False
@@ -45,9 +50,12 @@ def is_renamed_rival(
     if agrees(comparison):
         return named
     telling = [difference for difference in comparison.differences if not difference.minor]
-    if mentioned((ours.specific ^ theirs.specific) - entity, _row_choices(telling)):
+    if mentioned((ours.specific ^ theirs.specific) - entity - measured, _row_choices(telling)):
         return False
-    if mentioned((ours.specific ^ theirs.specific) - entity - grain, _joins(telling)):
+    if mentioned((ours.specific ^ theirs.specific) - entity - measured - grain, _joins(telling)):
+        return False
+    # What is left undecided may be just what the names say, and the rows of a join are not those of its first table.
+    if other.counts and not nested and (is_a_kind or crowded or comparison.unknowns):
         return False
     if comparison.verdict is Verdict.DIVERGENT and all(map(_is_only_the_path, telling)):
         if any(not difference.needs_orphans for difference in telling):
@@ -60,6 +68,28 @@ def is_renamed_rival(
     if not other.counts or surely:
         return not other.counts
     return comparison.verdict is Verdict.DIVERGENT and not is_a_kind and _are_single_nouns(entity | grain, facts, rival)
+
+
+def _measured_words(facts: ColumnFacts) -> frozenset[str]:
+    return frozenset(word for table, column in facts.base_columns for word in (*table_words(table), *words(column)))
+
+
+def count_under_other_things(library: Library, families: Families, one: Family, other: Family) -> bool:
+    """The subscriptions on each invoice are not those of each account: one subscription is on many invoices."""
+    if not (one.counts and other.counts and one.tables.isdisjoint(other.tables)):
+        return False
+    owners = []
+    for family in (one, other):
+        homes = [library.project.resolve(table) for table, _ in families.subject(family.root).columns]
+        own = {name.lower() for home in homes if home for name in home.columns}
+        keys = {_link(*each) for each in library.project.grain(family.root.ref) if _IDENTIFIES.search(each[1])}
+        owners.append(keys - own if own and "count_distinct" in family.root.aggregates else set())
+    return owners[0] != owners[1]
+
+
+def _link(table: str, column: str) -> str:
+    """What another table would call the column."""
+    return f"{table_words(table)[-1]}_id" if column == "id" else column
 
 
 def _are_single_nouns(known: frozenset[str], *columns: ColumnFacts) -> bool:
@@ -78,9 +108,7 @@ def _literals(facts: ColumnFacts) -> set[str]:
 
 
 def _is_only_the_path(difference: Difference) -> bool:
-    if difference.pattern is Pattern.JOIN_GRAIN or difference.needs_orphans:
-        return True
-    return difference.pattern is Pattern.FILTER and not _HOUSEKEEPING.isdisjoint(words(_quoted([difference])))
+    return difference.pattern is Pattern.JOIN_GRAIN or difference.needs_orphans or is_housekeeping(difference)
 
 
 def is_worked_out_from(library: Library, one: Family, other: Family) -> bool:

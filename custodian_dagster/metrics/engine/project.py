@@ -100,6 +100,11 @@ class Project:
             find_fingerprint=lambda: self._comparer.fingerprint(ref),
         )
 
+    def grain(self, ref: ColumnRef) -> set[tuple[str, str]]:
+        """The table columns by which an aggregate is grouped."""
+        group = self._lineage.of(self.plan(ref.model), ref.column).group
+        return {each for key in group.by for each in self._lineage.of(group, key).base_columns} if group else set()
+
     def made_from(self, ref: ColumnRef) -> set[ColumnRef]:
         return {ColumnRef(*each) for each in made_from(self.plan(ref.model), ref.column)}
 

@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
-from custodian_dagster.metrics.engine import Comparison, Difference, Fragment, Pattern, Unknown, Verdict
+import sqlglot
+from sqlglot import exp
+
+from custodian_dagster.metrics.engine import Comparison, Difference, Fragment, Model, Pattern, Unknown, Verdict
+from custodian_dagster.metrics.revisions.editions import Case
 from custodian_dagster.metrics.revisions.verdicts import Verdicts
-from custodian_dagster.metrics.sources.recipes import VALUE, Recipe, named_by_metric
+from custodian_dagster.metrics.sources.recipes import PERIOD, VALUE, Recipe, named_by_metric
 from custodian_dagster.model.text import some_of
 
+EXAMPLE_PERIOD_ENDS = "2024-05-31"
 _ON_TIME = ("window", "grain_to_date", "offset_window", "offset_to_grain", "time_granularity")
 
 
@@ -16,18 +21,21 @@ def compare_periods(verdicts: Verdicts, old: Recipe, new: Recipe, total: Compari
         return total
     if old.options != new.options:
         return _changed(_other_options(old, new))
-    pairs = zip(old.columns("period"), new.columns("period"), strict=False)
-    open_points = [found for pair in pairs if (found := verdicts.compare(*pair)).verdict is not Verdict.CONFORMING]
+    inputs, times, periods = (
+        list(zip(old.columns(kind), new.columns(kind), strict=False)) for kind in ("input", "time", "period")
+    )
+    # Where the formula has changed too, it may make up for its inputs.
+    is_one_formula = len(old.inputs) == len(new.inputs) and (len(inputs) == 1 or old.formula == new.formula)
+    for found in (verdicts.compare(*pair) for pair in inputs if is_one_formula and not total):
+        if found.verdict is Verdict.DIVERGENT:
+            return _changed(*found.differences)
+    open_points = [found for pair in periods if (found := verdicts.compare(*pair)).verdict is not Verdict.CONFORMING]
     if not open_points and len(old.periods) == len(new.periods):
         return total or Comparison(Verdict.CONFORMING)
-    if len(old.inputs) == len(new.inputs):
-        inputs, times = (zip(old.columns(kind), new.columns(kind), strict=True) for kind in ("input", "time"))
-        # Where the formula has changed too, it may make up for its inputs.
-        causes = [verdicts.compare(*pair) for pair in inputs if not total and _is_one_formula(old, new)]
-        for cause in filter(None, [*causes, *(verdicts.moved(*pair) for pair in times)]):
-            if cause.verdict is Verdict.DIVERGENT:
-                return _changed(*cause.differences)
-            open_points.insert(0, cause)
+    for found in filter(None, (verdicts.moved(*pair) for pair in times if is_one_formula)):
+        if found.verdict is Verdict.DIVERGENT:
+            return _changed(*found.differences)
+        open_points.insert(0, found)
     if any(found.verdict is Verdict.DIVERGENT and not found.only_minor for found in open_points):
         if total:
             summary = "The total is the same, but rows can fall into another period."
@@ -37,7 +45,7 @@ def compare_periods(verdicts: Verdicts, old: Recipe, new: Recipe, total: Compari
         )
     if total and total.unknowns:
         return total
-    told = [each for found in open_points for each in found.unknowns if "in_period" not in each.reason.lower()]
+    told = [each for found in open_points for each in found.unknowns if PERIOD not in each.reason.lower()]
     reason = f"It could not be shown that {new.metric} keeps its figure for each period."
     doubt = told[0] if told else Unknown(reason, "Query both versions by `metric_time`.", new.label)
     named = Unknown(
@@ -46,8 +54,20 @@ def compare_periods(verdicts: Verdicts, old: Recipe, new: Recipe, total: Compari
     return Comparison(Verdict.UNKNOWN, unknowns=(named,))
 
 
-def _is_one_formula(old: Recipe, new: Recipe) -> bool:
-    return len(new.inputs) == 1 or old.formula == new.formula
+def example_case(verdicts: Verdicts, old: Recipe, new: Recipe) -> Case | None:
+    """Both versions up to one day, for a search for rows. None where only MetricFlow can work out a figure."""
+    if any(each.options or len(each.periods) > 1 for each in (old, new)):
+        return None
+    case = verdicts.case(old.columns("period")[0], new.columns("period")[0])
+    return case._replace(models={**case.models, **{ref.model: _dated(case.models[ref.model]) for ref in case.pair}})
+
+
+def _dated(model: Model) -> Model:
+    query = sqlglot.parse_one(model.sql or "", read=model.dialect)
+    for call in [each for each in query.find_all(exp.Anonymous) if each.name.lower() == PERIOD]:
+        test = call.expressions[1] <= exp.cast(exp.Literal.string(EXAMPLE_PERIOD_ENDS), "date")
+        call.replace(exp.case().when(test, "1"))
+    return replace(model, sql=query.sql(model.dialect))
 
 
 def _formula(recipe: Recipe) -> Fragment:

@@ -141,7 +141,7 @@ class Revision:
 
     def doubts(self, signature: Signature) -> list[Unknown]:
         """Equal steps prove nothing where one of them cannot be read and what goes into it has changed."""
-        doubts = []
+        doubts = [self._unseen[name] for name in sorted(signature.models - signature.given) if name in self._unseen]
         for name in sorted(signature.given):
             if name in self._unseen:
                 doubts.append(self._unseen[name])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from custodian_dagster.metrics.discovery.members import Metric
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Model, Table, Verdict
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fragment, Model, Table, Verdict
 from custodian_dagster.metrics.engine.planning.relations import agree, names_of
 from custodian_dagster.metrics.revisions.periods import compare_periods
 from custodian_dagster.metrics.revisions.revision import Revision
@@ -15,6 +15,10 @@ from custodian_dagster.metrics.revisions.verdicts import Verdicts
 from custodian_dagster.metrics.sources.assets import Asset, Source
 from custodian_dagster.metrics.sources.library import Library
 from custodian_dagster.metrics.sources.recipes import Recipe
+from custodian_dagster.metrics.wording import around_the_difference
+from custodian_dagster.model.text import one_line, shorten
+
+_LONGEST_EXCERPT = 200
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,19 @@ class Snapshot:
         )
         verdicts = Verdicts(Revision(before, after, keys=library.keys))
         total = verdicts.compare(self.column, later.column)
-        return compare_periods(verdicts, self.recipe, later.recipe, total) if self.recipe and later.recipe else total
+        found = compare_periods(verdicts, self.recipe, later.recipe, total) if self.recipe and later.recipe else total
+        return found if found is total else self._with_the_edit(found, later)
+
+    def _with_the_edit(self, found: Comparison, later: "Snapshot") -> Comparison:
+        """A formula that stands as it was shows nothing, so the lines that differ beneath it take its place."""
+        then = {model.name: model.sql for model in self.models}
+        edited = next((model for model in later.models if then.get(model.name, model.sql) != model.sql), None)
+        if edited is None or any(each.canonical != each.candidate for each in found.differences):
+            return found
+        sides = around_the_difference(one_line(then[edited.name] or ""), one_line(edited.sql or ""))
+        old, new = (Fragment(shorten(sql, _LONGEST_EXCERPT), edited.name) for sql in sides)
+        differences = tuple(replace(each, canonical=old, candidate=new) for each in found.differences)
+        return replace(found, differences=differences)
 
 
 def _is_among(table: Table, tables: tuple[Table, ...]) -> bool:

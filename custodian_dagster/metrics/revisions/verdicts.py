@@ -62,7 +62,7 @@ class Verdicts:
 
     def case(self, old: ColumnRef, new: ColumnRef) -> Case:
         """Of a pair that was found to diverge."""
-        return self._judged_in[old, new].case(old, new)
+        return (self._judged_in.get((old, new)) or self._project(trusting=True)).case(old, new)
 
     def _judged(self, old: ColumnRef, new: ColumnRef, edited: Collection[str]) -> Comparison:
         editions = self._judged_in[old, new] = self._project(trusting=True)

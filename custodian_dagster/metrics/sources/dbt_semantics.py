@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from custodian_dagster.metrics.sources.assets import Asset
 from custodian_dagster.metrics.sources.dbt_tests import Node
-from custodian_dagster.metrics.sources.recipes import TIME, VALUE, Recipe
+from custodian_dagster.metrics.sources.recipes import PERIOD, TIME, VALUE, Recipe
 from custodian_dagster.model.text import counted
 
 _AGGREGATES = {
@@ -205,7 +205,7 @@ class Formulas:
         context.parts.times.append(replace(total, sql=time, tables=total.tables[:1]).query(TIME))
         is_finer = _grain(dimension) in _GRAINS[: _GRAINS.index("day")]
         given = [exp.Literal.string("; ".join(context.options)).sql(), time if is_finer else f"CAST({time} AS DATE)"]
-        return f"in_period({', '.join([*given, *fields])}) = 1"
+        return f"{PERIOD}({', '.join([*given, *fields])}) = 1"
 
     def _before_the_semantic_layer(self, metric: Node, context: _Context) -> Formula:
         method = metric.get("calculation_method") or metric.get("type")

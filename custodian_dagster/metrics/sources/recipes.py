@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from custodian_dagster.metrics.engine import ColumnRef, Model
 
+PERIOD = "in_period"
 TIME = "metric_time"
 VALUE = "metric_value"
 _QUERY = re.compile(r"#(?:period|input|time)\d+")

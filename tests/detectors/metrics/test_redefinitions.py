@@ -2,6 +2,7 @@ import pytest
 
 from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
+from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.errors import Refused
 from tests.support.aspects import removed, urn
@@ -83,6 +84,24 @@ def test_a_second_change_is_news_again_and_an_undone_one_is_over(shop):
     shop.add(view(FCT, PAID))
     findings, term = look(shop)
     assert (findings, WARNING in term) == ([], False)
+
+
+def test_rows_are_searched_for_again_only_when_what_they_rest_on_changes(shop, monkeypatch):
+    searches, find = [], Finder.find
+    monkeypatch.setattr(Finder, "find", lambda *given: searches.append(given) or find(*given))
+
+    def example():
+        searches.clear()
+        return shop.detect(detect_metrics)[0].rows[1].counterexample.found, bool(searches)
+
+    shop.add(view("wh.marts.board", PLACED))
+    first, _ = example()
+    assert first.canonical != first.candidate
+    assert example() == (first, False)
+    shop.add(view("wh.marts.stg", f"{STG} and amount > 500"))
+    later, has_searched = example()
+    assert has_searched
+    assert max(later.canonical or 0, later.candidate or 0) > 500
 
 
 def test_a_rewrite_is_silent(shop):

@@ -90,6 +90,7 @@ class _Explanation:
             for strand in self.sides[side].strands:
                 self._compare_strand(side, strand)
         self._pair_up()
+        self._drop_side_effects()
 
     def _label(self, names: Iterable[str]) -> str:
         return listing({self.stored[name].label for name in names if name in self.stored})
@@ -116,7 +117,9 @@ class _Explanation:
                 if site and name in self.stored
             )
             sites.append(next(places, portrait.metric.site))
-        ours, theirs = map(self._label, self.sources)
+        either = self.sources[0] | self.sources[1]
+        named = [own | (each.measured & either) for own, each in zip(self.sources, self.sides, strict=True)]
+        ours, theirs = map(self._label, named if named[0] != named[1] else self.sources)
         summary = f"The canonical is measured on {ours}, the candidate on {theirs}."
         self.findings["source",] = Finding(Pattern.SOURCE_TABLE, Kind.SOURCE, sites, summary, tables=self.unshared)
 
@@ -165,7 +168,7 @@ class _Explanation:
         self._compare_steps(side, strand, self._uncovered(side, strand, other), other.steps, other.beneath)
         for name, site in strand.repeats.items():
             table = self.stored[name]
-            is_joined = any(step.site is site and equated(step.term) for step in strand.steps)
+            is_joined = any((step.site is site or name in step.tables) and equated(step.term) for step in strand.steps)
             # A table with no known key, joined on equal columns, may or may not fan out.
             if name not in other.repeats and name not in self.spines[side] and (table.keys or not is_joined):
                 finding = self._finding(side, site, Pattern.JOIN_GRAIN, Kind.FAN_OUT)
@@ -336,6 +339,30 @@ class _Explanation:
                 finding.summary = sentence(finding, side, brought, self._label(self.sources[side]))
             if finding.kind is Kind.SPINE and all(finding.sites):
                 finding.summary = "The two hang their rows on different date spines, or in different ways."
+
+    def _drop_side_effects(self) -> None:
+        """What only follows from another difference would pass for a cause of its own."""
+        found = self.findings.values()
+        joined = {name for each in found if each.kind is Kind.JOIN for name in each.tables}
+        joined -= {name for each in found if each.kind is Kind.FAN_OUT for name in each.tables}
+        measured = self.sources[0] | self.sources[1]
+        # Two formulas that differ set one aggregate against another, such as the deals won against those lost.
+        is_crossed = ("aggregation",) in self.findings and all(len(each.metric.leaves) > 1 for each in self.sides)
+        filters = [
+            [step for strand in each.strands for step in strand.steps if step.role is Role.FILTER]
+            for each in self.sides
+        ]
+        common = {step.term for step in filters[0]} & {step.term for step in filters[1]}
+        shared = {id(step.site) for side in filters for step in side if step.term in common}
+        shared -= {id(step.site) for side in filters for step in side if step.term not in common}
+        for key, each in list(self.findings.items()):
+            merged = each.tables - measured if each.kind is Kind.MERGE and not all(each.sites) else set()
+            is_lookup = merged and merged <= joined
+            is_mismatch = is_crossed and each.kind is Kind.PREDICATE and not shared.isdisjoint(map(id, each.sites))
+            if is_mismatch:
+                self.aggregation().kind = Kind.FUNCTION
+            if is_lookup or is_mismatch:
+                del self.findings[key]
 
 
 def _sources(ours: Portrait, theirs: Portrait) -> tuple[set[str], set[str]]:

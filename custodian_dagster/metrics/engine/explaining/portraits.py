@@ -242,9 +242,11 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
         elif name not in merged:
             links = [step for step in strand.steps if name in step.tables and equated(step.term)]
             # Equalities pass from join to join, so a link need not be written where the table comes in.
-            links = [step for step in links if brings_in(step.site, table)] or links
-            links = [step for step in links if step.tables & sources] or links
-            strand.repeats[name] = links[-1].site if links else rows.sites.get(table.name, strand.leaf.site)
+            own = [step for step in links if brings_in(step.site, table)]
+            joins = [] if own else [site for site in rows.sites.values() if brings_in(site, table)]
+            links = [step for step in own or links if step.tables & sources] or own or links
+            sites = [rows.sites.get(table.name, strand.leaf.site), *(step.site for step in links), *joins]
+            strand.repeats[name] = sites[-1]
     for each in rows.conditions:
         if each.term.op == "repeat":
             subs = [part for part in walk(each.term) if part.op == "sub"]

@@ -24,6 +24,8 @@ class Trace:
     rolls_up_by: frozenset[str] = frozenset()
     """The aggregate that the value is, if it is no more than that."""
     is_literal: bool = False
+    group: Group | None = None
+    """Where it is aggregated, if it is no more than an aggregate."""
 
 
 def copied(term: Term) -> Term:
@@ -94,6 +96,7 @@ class Lineage:
             ColumnRef(node.model, name),
             trace.site,
             trace.rolls_up_by,
+            group=trace.group,
         )
 
     def _combine(self, node: Node, name: str, inputs: list[Column]) -> Trace:
@@ -119,7 +122,8 @@ class Lineage:
             plain = plain and not aggregate.distinct and not aggregate.where.args
             if plain and traces[0].rolls_up_by and traces[0].rolls_up_by <= _ROLLS_UP.get(function, set()):
                 return traces[0]
-            return Trace(columns, aggregates | {function}, windowed, None, aggregate.site, frozenset([function]))
+            own = frozenset([function])
+            return Trace(columns, aggregates | own, windowed, None, aggregate.site, own, group=node)
         term, site = (node.key(name), None) if isinstance(node, Group) else node.output(name)  # type: ignore[attr-defined]
         if copied(term).op == "col":
             return traces[0]

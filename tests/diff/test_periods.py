@@ -1,0 +1,182 @@
+"""A dbt metric's figure for each period, and edits that no SELECT shows."""
+
+import json
+
+import pytest
+
+from custodian_dagster.detectors.metrics.detector import detect_metrics
+from custodian_dagster.diff.comparison import diff_projects
+from custodian_dagster.diff.view import as_markdown
+from custodian_dagster.settings import Settings
+from tests.support.aspects import table
+from tests.support.metrics import model_node, write_manifest
+
+ORDERS = (
+    "select order_id, customer_id, amount, tax, ordered_at, ordered_at + interval '2 days' as shipped_at, "
+    "row_number() over (partition by customer_id order by ordered_at asc) as nth from wh.raw.orders where not is_test"
+)
+DAY, WEEK = {"count": 1, "granularity": "day"}, {"count": 7, "granularity": "day"}
+LATEST = {"name": "ordered", "window_choice": "max", "window_groupings": ["customer"]}
+SEMANTIC_MODEL = {
+    "name": "orders",
+    "depends_on": {"nodes": ["model.shop.orders"]},
+    "defaults": {"agg_time_dimension": "ordered"},
+    "entities": [
+        {"name": "sale", "type": "primary", "expr": "order_id"},
+        {"name": "customer", "type": "foreign", "expr": "customer_id"},
+    ],
+    "dimensions": [
+        {"name": "ordered", "expr": "ordered_at", "type_params": {"time_granularity": "day"}},
+        {"name": "shipped", "expr": "shipped_at", "type_params": {"time_granularity": "day"}},
+        {"name": "nth"},
+    ],
+    "measures": [
+        {"name": "sold", "agg": "sum", "expr": "amount"},
+        {"name": "placed", "agg": "sum", "expr": "1", "agg_time_dimension": None},
+        {"name": "owed", "agg": "sum", "expr": "tax", "non_additive_dimension": LATEST},
+    ],
+}
+FIRST = {"where_filters": [{"where_sql_template": "{{ Dimension('sale__nth') }} = 1"}]}
+BIG = {"where_filters": [{"where_sql_template": "{{ Metric('sales', group_by=['customer']) }} > 100"}]}
+NOW_AND_THEN = [{"name": "sales", "alias": "today"}, {"name": "sales", "alias": "earlier", "offset_window": DAY}]
+EVENTS = {"base_measure": {"name": "placed"}, "conversion_measure": {"name": "placed"}, "entity": "customer"}
+METRICS = [
+    ("sales", "simple", {"measure": {"name": "sold"}}, None),
+    ("first_orders", "simple", {"measure": {"name": "placed"}}, FIRST),
+    ("big_orders", "simple", {"measure": {"name": "placed"}}, BIG),
+    ("balance", "simple", {"measure": {"name": "owed"}}, None),
+    ("rolling", "cumulative", {"measure": {"name": "sold"}, "cumulative_type_params": {"window": WEEK}}, None),
+    ("growth", "derived", {"expr": "today / earlier - 1", "metrics": NOW_AND_THEN}, None),
+    ("reorders", "conversion", {"conversion_type_params": EVENTS}, None),
+]
+
+
+def project(folder, *edits, models=None):
+    """Each edit replaces some text of the manifest."""
+    folder.mkdir(exist_ok=True)
+    metrics = {each[0]: dict(zip(("name", "type", "type_params", "filter"), each, strict=True)) for each in METRICS}
+    semantics = {} if models else {"semantic_models": {"orders": SEMANTIC_MODEL}, "metrics": metrics}
+    path = write_manifest(folder, models or {"orders": ORDERS}, **semantics)
+    text = path.read_text()
+    for old, new in edits:
+        assert old in text
+        text = text.replace(old, new)
+    path.write_text(text)
+    return path
+
+
+def compared(folder, *edits, searches=0, models=None):
+    sides = project(folder / "base", models=models), project(folder / "head", *edits, models=models)
+    return diff_projects(*sides, Settings(metric_options={"counterexamples": searches}))
+
+
+def not_unchanged(found):
+    return {row.metric: row.change for row in found.metrics if row.change != "unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ('"window_choice": "max"', '"window_choice": "min"', ["balance"]),
+        ('"window_groupings": ["customer"]', '"window_groupings": []', ["balance"]),
+        ('"count": 7', '"count": 14', ["rolling"]),
+        ('"cumulative_type_params": {', '"cumulative_type_params": {"period_agg": "last", ', ["rolling"]),
+        ('"count": 1,', '"count": 2,', ["growth"]),
+        ("today / earlier - 1", "today - earlier", ["growth"]),
+        ('"entity": "customer"', '"entity": "customer", "calculation": "conversions"', ["reorders"]),
+        ('"expr": "tax"', '"expr": "tax * 2"', ["balance"]),
+        ('"agg_time_dimension": null', '"agg_time_dimension": "shipped"', ["first_orders", "big_orders", "reorders"]),
+        ('"name": "rolling", "type": "cumulative"', '"name": "rolling", "type": "simple"', ["rolling"]),
+    ],
+)
+def test_each_setting_that_moves_a_figure_is_a_change(tmp_path, old, new, changed):
+    assert not_unchanged(compared(tmp_path, (old, new))) == dict.fromkeys(changed, "changed")
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [(json.dumps(WEEK), json.dumps({"count": 1, "granularity": "week"}))],
+        [("today / earlier - 1", "-1 + today / earlier"), ("earlier", "yesterday")],
+        [('"sold"', '"takings"')],
+        [("not is_test", "is_test = false")],
+    ],
+)
+def test_another_way_to_say_it_is_no_change(tmp_path, edits):
+    assert not_unchanged(compared(tmp_path, *edits)) == {}
+
+
+def test_a_metric_with_no_total_follows_its_measure(tmp_path):
+    found = compared(tmp_path, ('"expr": "amount"', '"expr": "amount - tax"'))
+    assert not_unchanged(found) == dict.fromkeys(("sales", "rolling", "growth", "big_orders"), "changed")
+    assert "#input" not in as_markdown(found)
+
+
+def test_first_orders_are_as_many_as_last_orders_and_fall_on_other_days(tmp_path):
+    found = compared(tmp_path, ("ordered_at asc", "ordered_at desc"), searches=2)
+    row = next(row for row in found.metrics if row.metric == "first_orders")
+    example = row.counterexample.found
+    assert (row.change, row.edited) == ("changed", ("orders",))
+    assert (example.canonical, example.candidate, example.row_count) == (2, 1, 3)
+    assert "first_orders up to 2024-05-31 is 2 before the change" in as_markdown(found).replace("\\", "")
+
+
+def test_a_metric_that_reads_a_removed_time_column_is_its_consumer(tmp_path):
+    (column,) = compared(tmp_path, ("tax, ordered_at, ", "tax, ")).columns
+    assert (column.column, {each.name for each in column.consumers}) == ("ordered_at", {each[0] for each in METRICS})
+
+
+def test_another_time_dimension_is_a_changed_definition(site, tmp_path):
+    def findings(*edits):
+        site.configure(dbt={"manifest": str(project(tmp_path / "dbt", *edits))})
+        found = site.detect(detect_metrics)[0].judgement.findings
+        return {each.title: dict(each.facts) for each in found if "definition" in each.title}
+
+    site.add(table("wh.marts.orders"))
+    assert findings() == {}
+    ((title, facts),) = findings(('"agg_time_dimension": null', '"agg_time_dimension": "shipped"')).items()
+    assert title == "The definition of first_orders has changed (aggregation)"
+    assert "2 DAYS" in facts["After"].upper()
+    facts = findings(("ordered_at asc", "ordered_at desc"))["The definition of first_orders has changed (time_window)"]
+    assert ("ordered_at asc" in facts["Before"], "ordered_at desc" in facts["After"]) == (True, True)
+
+
+LOADED = "{% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}"
+DAILY = model_node(
+    "daily",
+    "select sum(amount) as revenue from wh.raw.orders",
+    raw_code=LOADED,
+    config={"materialized": "incremental", "unique_key": "day", "post-hook": []},
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        ('"unique_key": "day"', '"unique_key": null', "unknown"),
+        ("day >=", "day >", "unknown"),
+        ("[]", '[{"sql": "delete from {{ this }} where revenue < 0"}]', "unknown"),
+        ("[]", '[{"sql": "grant select, update on {{ this }} to bi"}]', None),
+        ('"incremental"', '"table"', None),
+    ],
+)
+def test_another_way_of_loading_is_not_taken_for_no_change(tmp_path, old, new, change):
+    found = compared(tmp_path, (old, new), models={"daily": DAILY, "total": "select * from wh.marts.daily"})
+    assert [row.change for row in found.metrics] == [change] * 2 * bool(change)
+
+
+@pytest.mark.parametrize(("start", "changes"), [("2020-01-01", []), ("2021-01-01", ["changed"])])
+def test_a_variables_date_is_told_from_the_clocks(tmp_path, start, changes):
+    def side(name, first, today):
+        sql = f"select sum(amount) as revenue from wh.raw.orders where ordered_at between '{first}' and '{today}'"
+        node = model_node("fct", sql, raw_code="{{ var('start') }} {{ run_started_at }}")
+        return project(
+            tmp_path / name, ('"postgres"', f'"postgres", "generated_at": "{today}T08"'), models={"fct": node}
+        )
+
+    found = diff_projects(
+        side("base", "2020-01-01", "2026-03-02"),
+        side("head", start, "2026-03-10"),
+        Settings(metric_options={"counterexamples": 0}),
+    )
+    assert [row.change for row in found.metrics] == changes
