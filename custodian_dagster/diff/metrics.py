@@ -109,7 +109,8 @@ class MetricChanges:
         pairs = list(zip(old.columns(), new.columns(), strict=False))
         if not (is_touched or old.options != new.options or any(map(self._is_touched, pairs))):
             return None
-        row, total = MetricChange(name, new.label, name, Change.UNCHANGED, True), None
+        row = MetricChange(name, new.label, name, Change.UNCHANGED, True)
+        total: Comparison | None = None
         if sides[0] and sides[1]:
             row, total = self._row(name, sides, declared=True), self.verdicts.compare(sides[0], sides[1])
         found = compare_periods(self.verdicts, old, new, total)

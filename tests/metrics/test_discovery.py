@@ -83,6 +83,17 @@ def test_what_a_definition_is_made_from_is_no_rival():
     assert declared(models) == {}
 
 
+def test_one_feeds_share_of_a_metric_is_no_rival_if_its_model_is_named_for_the_feed():
+    models = {
+        "shop_sales": "select sum(amount) as revenue from orders",
+        "billed_sales": "select sum(amount) as revenue from invoices",
+        "fct": "select sum(revenue) as revenue from (select * from shop_sales union all select * from billed_sales) u",
+        "shop_channels": CANONICAL,
+        "board_sales": CANONICAL,
+    }
+    assert list(declared(models)) == ["board_sales.revenue"]
+
+
 def test_a_copy_shares_its_origins_verdict_until_it_drops_rows():
     members = declared(
         {

@@ -100,6 +100,13 @@ def test_what_a_models_name_explains_comes_last():
     assert [(each.metrics, each.is_variant) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
 
 
+def test_a_name_that_explains_a_filter_explains_the_lookup_behind_it():
+    latest = "select *, row_number() over (partition by order_id order by payment_id) = 1 as is_latest from payments"
+    revenue = "select sum(amount) as revenue from orders"
+    paid = f"{revenue} left join (select * from ({latest}) l where is_latest) p using (order_id) where paid > 0"
+    assert [each.is_variant for each in disputed(a=revenue, paid_report=paid)] == [True]
+
+
 def test_what_only_unmatched_rows_can_show_comes_last():
     revenue, tax = "select sum(amount) as revenue from orders", "select sum(tax) as tax_collected from orders"
     found = disputed(a=revenue, b=f"{revenue} join customers using (customer_id)", c=tax, d=f"{tax} where amount > 0")

@@ -115,6 +115,8 @@ class _Clustering:
     def _are_rivals(self, one: Family, other: Family, belongs: Callable[[Family, Family], bool]) -> bool:
         if self._refines(one, other) or are_parallel_feeds(self._library, self._families, one, other):
             return False
+        if self._families.is_a_share(one.root, other.root) or self._families.is_a_share(other.root, one.root):
+            return False
         if count_under_other_things(self._library, self._families, one, other):
             return False
         return belongs(one, other) and not is_worked_out_from(self._library, one, other)
@@ -187,7 +189,13 @@ def _judged(
 def _rated(library: Library, canonical: Family, rival: Family, member: Member) -> Member:
     telling = [difference for difference in member.comparison.differences if not difference.minor]
     facts = replace(rival.root, ref=member.ref)
-    is_variant = bool(telling) and all(model_name_explains(library, canonical.root, facts, each) for each in telling)
+    explained = [each for each in telling if model_name_explains(library, canonical.root, facts, each)]
+    # Taking the latest version of the table that such a filter looks up is part of that filter.
+    looked_up = {table for each in explained for table in each.tested} - rival.tables
+    is_variant = bool(explained) and all(
+        each in explained or (each.pattern is Pattern.JOIN_GRAIN and set() < {*each.tested} - rival.tables <= looked_up)
+        for each in telling
+    )
     return replace(
         member, likelihood=_likelihood(library, canonical, rival, member) - 3.0 * is_variant, is_variant=is_variant
     )

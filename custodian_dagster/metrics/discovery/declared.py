@@ -158,6 +158,8 @@ class _Search:
                 return False
             if not facts.is_measure:
                 return ref.model in above_any or not self._library.is_final(ref.model)
+            if self._facts and self._families.is_a_share(facts, self._facts):
+                return True
             feeds_it = ref.model in above_canonical and facts.base_columns <= own_columns
             return feeds_it and not agrees(self._library.compare(self._canonical, ref))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from custodian_dagster.metrics.discovery.names import could_be_a_measure
+from custodian_dagster.metrics.discovery.shares import Shares
 from custodian_dagster.metrics.discovery.subjects import Subject, Subjects, counts_rows
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
 from custodian_dagster.metrics.sources.library import Library
@@ -54,6 +55,7 @@ class Families:
                 self._adopt(ref)
         self.measures = [family for family in dict.fromkeys(self.of.values()) if is_a_metric(family.root)]
         self.subject = Subjects(table for facts in self.facts.values() for table, _ in facts.base_columns).of
+        self.is_a_share = Shares(library, self.facts).holds
         self.by_subject: dict[Subject, list[Family]] = defaultdict(list)
         for family in self.measures:
             if family.root.base_columns and not family.root.windowed:

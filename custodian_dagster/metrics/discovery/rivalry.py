@@ -117,7 +117,7 @@ def is_worked_out_from(library: Library, one: Family, other: Family) -> bool:
         if earlier.root.ref.model in library.ancestors(later.root.ref.model) and not library.project.made_from(
             later.root.ref
         ).isdisjoint(earlier.columns):
-            if later.root.aggregates != earlier.root.aggregates:
+            if later.root.aggregates != earlier.root.aggregates or earlier.tables < later.tables:
                 return True
             patterns = library.compare(earlier.root.ref, later.root.ref).patterns
             return Pattern.AGGREGATION in patterns or Pattern.SOURCE_TABLE in patterns

@@ -16,6 +16,8 @@ from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.text import some_of
 from custodian_dagster.settings.metrics import MetricColumn
 
+HELPER_WORDS = frozenset({"stg", "staging", "int", "intermediate", "base", "tmp"})
+
 
 class Library:
     def __init__(self, source: Source, keys: Mapping[str, Sequence[str]] | None = None) -> None:
@@ -88,7 +90,7 @@ class Library:
         """Whether people read it, as against a step on the way to something that they read."""
         asset = self.assets[model]
         words = set(asset.label.lower().split("_"))
-        helper = asset.model.ephemeral or not words.isdisjoint({"stg", "staging", "int", "intermediate", "base", "tmp"})
+        helper = asset.model.ephemeral or not words.isdisjoint(HELPER_WORDS)
         return bool(asset.readers) or not helper
 
     def find(self, place: str) -> Asset:

@@ -1,0 +1,42 @@
+"""Where a column adds up several feeds, `google_campaigns.spend` is Google's share of it, and no rival."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from custodian_dagster.metrics.discovery.subjects import table_words
+from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
+from custodian_dagster.metrics.sources.library import HELPER_WORDS, Library
+
+_Feeds = dict[frozenset[str], set[str]]
+"""By its tables, the words that name one feed and no other."""
+
+
+class Shares:
+    def __init__(self, library: Library, facts: Mapping[ColumnRef, ColumnFacts]) -> None:
+        self._library, self._facts = library, facts
+        self._feeds: dict[ColumnRef, _Feeds] = {}
+
+    def holds(self, part: ColumnFacts, whole: ColumnFacts) -> bool:
+        """Whether the part's model is named for one of the whole's feeds, and reads none of the others."""
+        if len(_tables(whole)) <= max(len(_tables(part)), 1):
+            return False
+        if whole.ref not in self._feeds:
+            self._feeds[whole.ref] = self._feeds_of(whole)
+        shared, named = _tables(part) & _tables(whole), self._words(part.ref)
+        return any(named & words and shared <= tables for tables, words in self._feeds[whole.ref].items())
+
+    def _feeds_of(self, whole: ColumnFacts) -> _Feeds:
+        feeds: _Feeds = defaultdict(set)
+        for ref in self._library.project.made_from(whole.ref):
+            if (facts := self._facts.get(ref)) and facts.is_measure and frozenset() < _tables(facts) < _tables(whole):
+                feeds[_tables(facts)] |= self._words(ref)
+        uses = Counter(word for words in feeds.values() for word in words)
+        own = {tables: {word for word in words if uses[word] == 1} for tables, words in feeds.items()}
+        return own if len(feeds) > 1 else {}
+
+    def _words(self, ref: ColumnRef) -> set[str]:
+        return {*table_words(self._library.assets[ref.model].label)} - HELPER_WORDS
+
+
+def _tables(facts: ColumnFacts) -> frozenset[str]:
+    return frozenset(table for table, _ in facts.base_columns)
