@@ -23,7 +23,7 @@ from custodian_dagster.catalog.protocol import (
 )
 
 # A page this small is still in the processor's cache when the census reads it, which saves a sixth of the time.
-_PAGE_SIZE = 50
+_PAGE_SIZE = 20
 _PART_SIZE = 500
 _LISTED = "(SELECT value FROM json_each(?))"
 _decode = json.Decoder().decode
@@ -97,7 +97,7 @@ class EmbeddedCatalog:
         query = "SELECT urn FROM entities WHERE type = ? AND urn > ? ORDER BY urn LIMIT ?"
         while True:
             with self._database.transaction() as connection:
-                urns = [urn for (urn,) in connection.execute(query, (entity_type, after, _PAGE_SIZE))]
+                urns = [urn for (urn,) in connection.execute(query, (entity_type, after, _PART_SIZE))]
             if not urns:
                 return
             after = urns[-1]

@@ -2,23 +2,25 @@
 
 from functools import lru_cache
 from itertools import chain, compress
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 import msgspec
 
 from custodian_dagster.catalog.protocol import Json
 from custodian_dagster.model.urns import simple_field_path
-
-if TYPE_CHECKING:
-    from custodian_dagster.storage.packed_columns import ColumnLists
+from custodian_dagster.storage.packed_columns import ColumnLists, PackedColumns
 
 _NOTHING: Json = {}
+
+
+class _Type(msgspec.Struct, frozen=True, gc=False):
+    type: Annotated[dict[str, msgspec.Raw], msgspec.Meta(max_length=1)] = {}
 
 
 class _Field(msgspec.Struct, rename="camel", gc=False):
     field_path: str
     native_data_type: str = ""
-    type: msgspec.Raw = msgspec.Raw(b"{}")
+    type: _Type = _Type()
     nullable: bool | None = None
     is_part_of_key: bool = False
     description: str = ""
@@ -53,13 +55,10 @@ def schema_facts(schema: Json, edits: Json | None) -> dict[str, Any]:
 def packed_schema_facts(given: Schema | Json, edits: Json | None) -> dict[str, Any]:
     schema = given if isinstance(given, Schema) else _decode(msgspec.json.encode(given))
     fields = schema.fields
-    # It loads Arrow, which `status` does without.
-    from custodian_dagster.storage.packed_columns import ColumnLists, PackedColumns
-
     lists = ColumnLists(
         paths := [each.field_path for each in fields],
         [each.native_data_type for each in fields],
-        [*map(_kind, map(bytes, [each.type for each in fields]))],
+        [_kind(member) for each in fields for member in each.type.type or ("",)],
         [each.nullable for each in fields],
         [each.is_part_of_key for each in fields],
     )
@@ -71,7 +70,7 @@ def packed_schema_facts(given: Schema | Json, edits: Json | None) -> dict[str, A
     if primary_key := tuple(map(simple_field_path, schema.primary_keys)):
         lists.is_key = [is_key or name in primary_key for name, is_key in zip(lists.name, lists.is_key, strict=True)]
     facts: dict[str, Any] = {
-        "columns_json": PackedColumns(lists),
+        "columns_json": PackedColumns.of(lists),
         "column_labels": (),
         "foreign_tables": (),
         "primary_key": primary_key or tuple(compress(lists.name, lists.is_key)),
@@ -84,12 +83,11 @@ def packed_schema_facts(given: Schema | Json, edits: Json | None) -> dict[str, A
 
 
 @lru_cache(1024)
-def _kind(union: bytes) -> str:
-    member: str = next(iter(msgspec.json.decode(union).get("type", _NOTHING)), "")
+def _kind(member: str) -> str:
     return member.rpartition(".")[2].removesuffix("Type").lower()
 
 
-def _add_texts(lists: "ColumnLists", fields: list[_Field], edits: Json) -> None:
+def _add_texts(lists: ColumnLists, fields: list[_Field], edits: Json) -> None:
     edited = {simple_field_path(edit["fieldPath"]): edit for edit in edits.get("editableSchemaFieldInfo", ())}
     descriptions = [each.description for each in fields]
     labels = [

@@ -21,7 +21,7 @@ class Departures:
 
 def departures(detector: str, known: Iterable[str], estate: Estate, run: Run, grace: timedelta = GRACE) -> Departures:
     """Which of the `known` urns may be forgotten. Only a whole census can show that a table is missing."""
-    if not estate.coverage.complete:
+    if not estate.coverage.complete or estate.coverage.merged:
         return Departures()
     key = f"departures/{detector}"
     before: dict[str, datetime] = run.state.read(key, dict[str, datetime]) or {}

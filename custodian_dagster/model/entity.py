@@ -1,6 +1,5 @@
 """What the census knows about one entity of the catalogue."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -78,13 +77,11 @@ def packed(items: list[Column] | list[ColumnEdge]) -> str:
     return msgspec.json.encode(items).decode()
 
 
-class DeferredColumns(ABC):
+class DeferredColumns(msgspec.Struct, gc=False):
     """What an entity may hold in place of `columns_json`, until someone reads that."""
 
-    __slots__ = ()
-
-    @abstractmethod
-    def json(self) -> str | None: ...
+    def json(self) -> str | None:
+        raise NotImplementedError
 
 
 # Never changed, and not frozen only because that makes a row ten times slower to build.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from custodian_dagster.model.estate import Estate
 
 _DATED = re.compile(r"(?P<stem>.*\D)(?P<year>(?:19|20)\d\d)(?P<gap>[_-]?)(?P<month>\d\d)(?:(?P=gap)(?P<day>\d\d))?")
-_DATE_END = re.compile(r"[\d_-]{6}")
+_DATE_END = re.compile(r"(?:19|20)\d\d[_-]?\d\d(?:[_-]?\d\d)?$")
 """Which rules out most names at a tenth of the cost."""
 
 
@@ -20,7 +20,7 @@ class DateShard(NamedTuple):
 
 
 def date_shard(name: str) -> DateShard | None:
-    if not (_DATE_END.fullmatch(name[-6:]) and (found := _DATED.fullmatch(name))):
+    if not (_DATE_END.search(name[-10:]) and (found := _DATED.fullmatch(name))):
         return None
     try:
         start = date(int(found["year"]), int(found["month"]), int(found["day"] or 1))

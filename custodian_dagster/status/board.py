@@ -41,7 +41,9 @@ class Board:
 
     @classmethod
     def empty(cls, settings: Settings) -> "Board":
-        return cls(Database.create(_path(settings), _SCHEMA), Header())
+        database = Database.create(_path(settings), _SCHEMA)
+        database.set_header(Header())
+        return cls(database, Header())
 
     def troubled(self) -> set[str]:
         return {urn for (urn,) in self.database.rows("SELECT urn FROM standings INDEXED BY troubled WHERE has_problem")}
@@ -71,5 +73,6 @@ class Board:
         self.put(detector, after)
 
     def save(self) -> None:
-        self.database.set_header(self.header)
-        self.database.save()
+        if self.database.is_changed or self.header != self.database.header(Header):
+            self.database.set_header(self.header)
+            self.database.save()

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -12,9 +11,10 @@ import msgspec
 
 from custodian_dagster.model.errors import NewerFormat
 from custodian_dagster.storage.files import Location, StorageError, fetch_file, file_exists, write_file
+from custodian_dagster.storage.overlapping import store_each
 
 FORMAT = 1
-_ROWS_AT_ONCE = 5000
+_ROWS_AT_ONCE = 2000
 
 
 class Database:
@@ -60,15 +60,15 @@ class Database:
             )
 
     def load(self, statements: Sequence[str], rows: Iterable[object]) -> None:
-        """Gives the statements the rows as JSON arrays, and runs them on one part while the next is being made."""
+        """Runs the statements on each part of the rows, which they get as a JSON array."""
         remaining = iter(rows)
-        with ThreadPoolExecutor(1, "status") as pool:
-            storing = pool.submit(list[Any])
-            while part := list(islice(remaining, _ROWS_AT_ONCE)):
-                text = msgspec.json.encode(part).decode()
-                storing.result()
-                storing = pool.submit(list, map(self.rows, statements, [text] * len(statements)))
-            storing.result()
+        parts = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
+        texts = (msgspec.json.encode(part).decode() for part in parts)
+        store_each(texts, lambda text: [self.rows(statement, text) for statement in statements])
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self._connection.total_changes)
 
     def header(self, shape: Any) -> Any:
         return msgspec.json.decode(self.rows("SELECT data FROM header")[0][0], type=shape)

@@ -115,9 +115,10 @@ class TableIndex:
     def take_changes(self, estate: Estate) -> bool:
         """Rewrites the nodes that a merged census has read again. False if tables came, went or were regrouped."""
         merged, lineage, rows = estate.coverage.merged, estate.lineage, []
-        if merged is None or self.census.observed_at is None or self.census.observed_at < merged.whole_at:
+        if merged is None or (indexed_at := self.census.observed_at) is None or indexed_at < merged.whole_at:
             return False
-        for urn in {*merged.read_at, *merged.affected}:
+        later = (urn for urn, time in merged.read_at.items() if time > indexed_at)
+        for urn in {*later, *merged.affected}:
             old = self.of_urn(urn)
             if old is None and not (lineage.is_live(urn) and estate.entities[urn].type in ("dataset", *OTHER_TYPES)):
                 continue

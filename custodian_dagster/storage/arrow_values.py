@@ -11,10 +11,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from custodian_dagster.storage.joined_values import GAP, flag_bytes, joined
+
 _encode = msgspec.json.Encoder().encode
-FLAGS = (False, True, None)
-"""By their bytes in `flag_bytes`."""
-_GAP = b"\xff"
 _LARGEST = 2**63 - 1
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -31,7 +30,7 @@ def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
     if arrow_type == pa.bool_():
         return flags_array(flag_bytes(values))
     if arrow_type == pa.json_():
-        return _texts([*map(_encode, values)]).cast(arrow_type)
+        return split_texts([*map(_encode, values)]).cast(arrow_type)
     if not any(values) and values.count(None) == len(values):
         return pa.nulls(len(values), arrow_type)
     if pa.types.is_struct(arrow_type):
@@ -55,31 +54,14 @@ def to_arrow(values: Sequence[Any], arrow_type: Any) -> Any:
     return _texts([None if value is None else str(value) for value in values]).cast(arrow_type)
 
 
-def joined(texts: Sequence[str]) -> bytes:
-    """As UTF-8, parted by a byte that UTF-8 never holds."""
-    whole = "\0".join(texts).encode()
-    return whole.replace(b"\0", _GAP) if whole.count(0) < len(texts) else _GAP.join(map(str.encode, texts))
-
-
-def parted(texts: bytes) -> list[str]:
-    return [*map(bytes.decode, texts.split(_GAP))]
-
-
 def split_texts(lists: Sequence[bytes]) -> Any:
     """One array of lists that are `joined` and not empty, with no Python object for each text."""
     if not lists:
         return pa.nulls(0, pa.string())
-    whole = _GAP.join(lists)
+    whole = GAP.join(lists)
     ends = pa.py_buffer(array("i", [0, len(whole)]))
     texts = pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(whole)])
-    return pc.split_pattern(texts, _GAP).values.view(pa.string())
-
-
-def flag_bytes(flags: Sequence[bool | None]) -> bytes:
-    try:
-        return bytes(flags)  # type: ignore[arg-type]
-    except TypeError:
-        return bytes(map(FLAGS.index, flags))
+    return pc.split_pattern(texts, GAP).values.view(pa.string())
 
 
 def flags_array(flags: bytes) -> Any:

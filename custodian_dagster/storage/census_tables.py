@@ -7,7 +7,6 @@ import re
 import threading
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import MISSING, fields
 from itertools import chain, repeat
 from operator import attrgetter
@@ -23,6 +22,7 @@ from custodian_dagster.model.entity import Column, ColumnEdge, DeferredColumns, 
 from custodian_dagster.storage.arrow_values import flags_array, offsets_of, repeated, split_texts, to_arrow, to_python
 from custodian_dagster.storage.files import Location, write_file
 from custodian_dagster.storage.layout import table_beside
+from custodian_dagster.storage.overlapping import store_each
 from custodian_dagster.storage.packed_columns import ColumnLists, JoinedColumns, PackedColumns
 
 RowFilter = Callable[[Any], Any]
@@ -112,7 +112,6 @@ def having_in_urn(texts: Collection[str]) -> RowFilter:
 
 
 def save_tables(path: Location, entities: Sequence[Entity], about: Mapping[str, Any]) -> None:
-    """While Python makes the tables of one group of entities, Arrow compresses those of the group before."""
     schemas = {"entities": _ENTITIES, "edges": _EDGES, "columns": _COLUMNS}
     sinks = {name: pa.BufferOutputStream() for name in schemas}
     writers = [pq.ParquetWriter(sinks[name], schemas[name], **PARQUET_OPTIONS) for name in schemas]
@@ -121,13 +120,7 @@ def save_tables(path: Location, entities: Sequence[Entity], about: Mapping[str, 
         for writer, table in zip(writers, tables, strict=True):
             writer.write_table(table)
 
-    with ThreadPoolExecutor(1, "census-tables") as pool:
-        storing = pool.submit(lambda: None)
-        for start in range(0, len(entities), _ROW_GROUP):
-            tables = _tables(entities[start : start + _ROW_GROUP])
-            storing.result()
-            storing = pool.submit(store, tables)
-        storing.result()
+    store_each((_tables(entities[start : start + _ROW_GROUP]) for start in range(0, len(entities), _ROW_GROUP)), store)
     writers[0].add_key_value_metadata(about)
     for writer in writers:
         writer.close()
@@ -212,13 +205,12 @@ class _ColumnShelf:
 
 
 class _StoredColumns(DeferredColumns):
-    __slots__ = ("_group", "_row", "_shelf")
-
-    def __init__(self, shelf: _ColumnShelf, group: int, row: int) -> None:
-        self._shelf, self._group, self._row = shelf, group, row
+    shelf: _ColumnShelf
+    group: int
+    row: int
 
     def json(self) -> str | None:
-        return self._shelf.json(self._group, self._row)
+        return self.shelf.json(self.group, self.row)
 
 
 def load_entities(file: Any, only: RowFilter | None, wanted: Sequence[str] | None) -> tuple[Entity, ...]:

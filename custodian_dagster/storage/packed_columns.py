@@ -1,16 +1,15 @@
 """A table's columns in one small object. They outnumber entities twenty to one, and most runs read few of them."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import repeat
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from custodian_dagster.model.entity import Column, DeferredColumns, packed
-from custodian_dagster.storage.arrow_values import FLAGS, flag_bytes, joined, parted
+from custodian_dagster.storage.joined_values import FLAGS, flag_bytes, joined, parted
 
-_CODEC = pa.Codec("lz4_raw")
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -65,17 +64,27 @@ class JoinedColumns(msgspec.Struct, array_like=True, gc=False):
 _decode = msgspec.msgpack.Decoder(JoinedColumns).decode
 
 
+@cache
+def _codec() -> Any:
+    # `status` does without Arrow.
+    import pyarrow as pa
+
+    return pa.Codec("lz4_raw")
+
+
 class PackedColumns(DeferredColumns):
     """A third of the size of `columns_json`."""
 
-    __slots__ = ("_bytes", "_size")
+    compressed: bytes
+    size: int
 
-    def __init__(self, lists: ColumnLists) -> None:
+    @classmethod
+    def of(cls, lists: ColumnLists) -> "PackedColumns":
         plain = _encode(JoinedColumns.of(lists))
-        self._bytes, self._size = _CODEC.compress(plain, asbytes=True), len(plain)
+        return cls(_codec().compress(plain, True), len(plain))
 
     def joined(self) -> JoinedColumns:
-        return _decode(_CODEC.decompress(self._bytes, self._size, asbytes=True))
+        return _decode(_codec().decompress(self.compressed, self.size, True))
 
     def json(self) -> str:
         return self.joined().lists().json()

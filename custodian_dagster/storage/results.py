@@ -18,10 +18,11 @@ from custodian_dagster.storage import census_tables
 from custodian_dagster.storage.arrow_values import to_arrow, to_python
 from custodian_dagster.storage.census_tables import RowFilter
 from custodian_dagster.storage.files import Location, StorageError, read_file, write_file
+from custodian_dagster.storage.overlapping import store_each
 
 FORMAT = 2
 """In 2, a census has typed columns throughout. Every other result is still written in 1."""
-_ROW_GROUP = 10_000
+_ROW_GROUP = 5000
 # Arrow raises a plain OSError for a page that it cannot decode.
 _DAMAGE = (pa.ArrowException, OSError, ValueError, msgspec.DecodeError, LookupError, TypeError, AttributeError)
 _NATIVE: dict[Any, Any] = {
@@ -67,9 +68,8 @@ def save_result(path: Location, result: Any) -> None:
     schema = pa.schema((name, _native_type(hint) or pa.json_()) for name, hint in columns.items())
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, schema, **census_tables.PARQUET_OPTIONS) as writer:
-        for start in range(0, len(rows), _ROW_GROUP):
-            chunk = rows[start : start + _ROW_GROUP]
-            writer.write_table(_table(chunk, schema))
+        tables = (_table(rows[start : start + _ROW_GROUP], schema) for start in range(0, len(rows), _ROW_GROUP))
+        store_each(tables, writer.write_table)
         writer.add_key_value_metadata(about)
     write_file(path, sink.getvalue())
     pa.default_memory_pool().release_unused()

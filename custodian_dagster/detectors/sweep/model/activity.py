@@ -48,7 +48,7 @@ def observed_activity(buckets: Iterable[UsageBucket], last_write: datetime | Non
 
 def merge_activity(parts: Iterable[Activity | None], gap: timedelta) -> Activity:
     known = [*filter(None, parts)]
-    if len(known) <= 1:
+    if not known or known.count(known[0]) == len(known):
         return known[0] if known else NO_ACTIVITY
     reads = [part.last_read for part in known if part.last_read]
     quiet = [part.quiet for part in known if part.quiet]
