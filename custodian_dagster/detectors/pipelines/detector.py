@@ -1,5 +1,6 @@
 """The pipelines detector."""
 
+from custodian_dagster.dbt.run_results import SOURCE
 from custodian_dagster.detection.detector import Check, Clues, Detected, Detector, Wakes
 from custodian_dagster.detection.idle_models import with_idle_models
 from custodian_dagster.detection.run import Run
@@ -24,7 +25,7 @@ def detect_pipelines(estate: Estate, run: Run) -> Detected[PipelinesResult]:
     ruling = Ruling(estate, gathered.memory.standings, gathered.removed, finder, options, scope)
     judgement = ruling.judgement(run.as_of, (*gathered.problems, *gathered.notices), run.records.typed(RECORD, Onset))
     result = PipelinesResult(ruling.rows(), judgement, gathered.problems)
-    builds = left_idle(gathered.memory.standings, gathered.memory.as_of or run.as_of)
+    builds = (each for each in left_idle(gathered.memory.standings, run.as_of) if each.source == SOURCE)
     idle = {
         urn: LastBuild(each.run_id, each.at, each.key in gathered.removed)
         for each in builds

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from custodian_dagster.dbt.run_results import SOURCE
 from custodian_dagster.detectors.pipelines.model import Standing
 from custodian_dagster.detectors.pipelines.settings import PipelineSettings
 from custodian_dagster.model.run_reports import RunKind, RunReport, RunState
@@ -46,9 +45,9 @@ def built_unseen(
 
 
 def left_idle(standings: Mapping[str, Standing], now: datetime) -> Iterator[RunReport]:
-    """The last builds of the dbt models that were built without fault, and then not for a day."""
+    """The last builds of the models that were built without fault, and then not for a day."""
     for report in (each.report for each in standings.values()):
-        is_build = report.source == SOURCE and report.kind is RunKind.MODEL and report.run_id
+        is_build = report.kind is RunKind.MODEL and report.run_id
         if is_build and report.state is RunState.SUCCEEDED and now - report.at > _IDLE_AFTER:
             yield report
 
