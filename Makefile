@@ -3,13 +3,18 @@ BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
 
-# uv does not read pip's settings, so it is told of a private index. Everything is compiled, the checkout too:
-# where Python may not cache bytecode, every command would pay for that.
+# Where Python may not cache bytecode, every command pays for compiling, so an install compiles everything.
+# The demo imports a fraction of that, and caches it as it goes.
+COMPILE := --compile-bytecode
+demo ui: COMPILE :=
+unexport PYTHONDONTWRITEBYTECODE
+
+# uv does not read pip's settings, so it is told of a private index.
 define add
 	@echo "Installing $(1) into .venv"
 	@index="$${UV_DEFAULT_INDEX:-$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}}"; \
 		env $${index:+UV_DEFAULT_INDEX="$$index"} \
-		$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '$(1)'
+		$(BIN)/uv pip install --python $(BIN)/python $(COMPILE) --constraint constraints.txt --editable '$(1)'
 	@$(BIN)/python -m compileall -q -j 0 custodian_dagster
 endef
 

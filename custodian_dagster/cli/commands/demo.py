@@ -33,6 +33,8 @@ def demo(
     _step(f"Building the shop with dbt in {stage.folder}")
     prepare(stage, days)
     settings = load_settings(stage.settings_file)
+    # Each later dbt command takes up the parse that it finds in the project's own folder.
+    run_dbt(settings, ["parse"], stage.project / "target")
     if error := failure_of(execute(settings, build_job)):
         raise error
     _step("Cataloguing it with DataHub's dbt source")
