@@ -1,6 +1,5 @@
 """What the census knows about one entity of the catalogue."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from custodian_dagster.model.quick import quick_maker
 from custodian_dagster.model.urns import dataset_key
 
 
@@ -79,16 +77,15 @@ def packed(items: list[Column] | list[ColumnEdge]) -> str:
     return msgspec.json.encode(items).decode()
 
 
-class DeferredColumns(ABC):
+class DeferredColumns(msgspec.Struct, gc=False):
     """What an entity may hold in place of `columns_json`, until someone reads that."""
 
-    __slots__ = ()
-
-    @abstractmethod
-    def json(self) -> str | None: ...
+    def json(self) -> str | None:
+        raise NotImplementedError
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, and not frozen only because that makes a row ten times slower to build.
+@dataclass(slots=True)
 class Entity:
     """A dataset, job, chart, model, tag… A fact that the catalogue lacks is None or empty."""
 
@@ -169,7 +166,6 @@ class Entity:
         return self.name.removeprefix(f"{self.instance}.") if self.instance else self.name
 
 
-make_entity = quick_maker(Entity)
 _COLUMNS_SLOT: Any = vars(Entity)["columns_json"]
 held_columns: Callable[[Entity], DeferredColumns | str | None] = _COLUMNS_SLOT.__get__
 """An entity's `columns_json` as it holds it."""

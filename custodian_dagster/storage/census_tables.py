@@ -3,10 +3,10 @@
 The entities' file nests all that the other two hold. Custodian reads only that one, so one write replaces a census.
 """
 
+import re
 import threading
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import MISSING, fields
 from itertools import chain, repeat
 from operator import attrgetter
@@ -18,10 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from custodian_dagster.model.entity import Column, ColumnEdge, DeferredColumns, Entity, held_columns, make_entity
+from custodian_dagster.model.entity import Column, ColumnEdge, DeferredColumns, Entity, held_columns
 from custodian_dagster.storage.arrow_values import flags_array, offsets_of, repeated, split_texts, to_arrow, to_python
 from custodian_dagster.storage.files import Location, write_file
 from custodian_dagster.storage.layout import table_beside
+from custodian_dagster.storage.overlapping import store_each
 from custodian_dagster.storage.packed_columns import ColumnLists, JoinedColumns, PackedColumns
 
 RowFilter = Callable[[Any], Any]
@@ -104,8 +105,13 @@ def having_urns(urns: Collection[str]) -> RowFilter:
     return lambda batch: pc.is_in(batch["urn"], listed)
 
 
+def having_in_urn(texts: Collection[str]) -> RowFilter:
+    """In any letter case."""
+    pattern = "|".join(map(re.escape, texts))
+    return lambda batch: pc.match_substring_regex(batch["urn"], pattern, ignore_case=True)
+
+
 def save_tables(path: Location, entities: Sequence[Entity], about: Mapping[str, Any]) -> None:
-    """While Python makes the tables of one group of entities, Arrow compresses those of the group before."""
     schemas = {"entities": _ENTITIES, "edges": _EDGES, "columns": _COLUMNS}
     sinks = {name: pa.BufferOutputStream() for name in schemas}
     writers = [pq.ParquetWriter(sinks[name], schemas[name], **PARQUET_OPTIONS) for name in schemas]
@@ -114,13 +120,7 @@ def save_tables(path: Location, entities: Sequence[Entity], about: Mapping[str, 
         for writer, table in zip(writers, tables, strict=True):
             writer.write_table(table)
 
-    with ThreadPoolExecutor(1, "census-tables") as pool:
-        storing = pool.submit(lambda: None)
-        for start in range(0, len(entities), _ROW_GROUP):
-            tables = _tables(entities[start : start + _ROW_GROUP])
-            storing.result()
-            storing = pool.submit(store, tables)
-        storing.result()
+    store_each((_tables(entities[start : start + _ROW_GROUP]) for start in range(0, len(entities), _ROW_GROUP)), store)
     writers[0].add_key_value_metadata(about)
     for writer in writers:
         writer.close()
@@ -205,13 +205,12 @@ class _ColumnShelf:
 
 
 class _StoredColumns(DeferredColumns):
-    __slots__ = ("_group", "_row", "_shelf")
-
-    def __init__(self, shelf: _ColumnShelf, group: int, row: int) -> None:
-        self._shelf, self._group, self._row = shelf, group, row
+    shelf: _ColumnShelf
+    group: int
+    row: int
 
     def json(self) -> str | None:
-        return self._shelf.json(self._group, self._row)
+        return self.shelf.json(self.group, self.row)
 
 
 def load_entities(file: Any, only: RowFilter | None, wanted: Sequence[str] | None) -> tuple[Entity, ...]:
@@ -228,7 +227,7 @@ def load_entities(file: Any, only: RowFilter | None, wanted: Sequence[str] | Non
         table = table.take(places) if only else table
         values = {name: _loaded(name, table[name].combine_chunks()) for name in stored}
         values["columns_json"] = map(_StoredColumns, repeat(shelf), repeat(group), rows)
-        entities += map(make_entity, *(values.get(name) or repeat(default) for name, default in _DEFAULTS.items()))
+        entities += map(Entity, *(values.get(name) or repeat(default) for name, default in _DEFAULTS.items()))
     return tuple(entities)
 
 
@@ -241,9 +240,9 @@ def _loaded(name: str, column: Any) -> Any:
     if form.type == _TEXTS:
         items, ends = tuple(map(intern, column.values.to_pylist())), column.offsets.to_pylist()
         return map(items.__getitem__, map(slice, ends, ends[1:]))
-    if name in ("urn", "type"):
+    if name in ("urn", "type", "platform") and not column.null_count:
         return map(intern, column.to_pylist())
     values = to_python(column)
     if back := form.back:
         values = [None if value is None else back(value) for value in values]
-    return msgspec.convert(values, list[_HINTS[name]])  # type: ignore[valid-type]
+    return msgspec.convert(values, list[_HINTS[name]]) if name in _NESTED else values  # type: ignore[valid-type]

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from custodian_dagster.catalog.protocol import Catalog
 from custodian_dagster.defs.deciding import NAME, TABLES, carry_out, decision_job
+from custodian_dagster.defs.late_notes import show_snoozes
 from custodian_dagster.defs.single_step import single_step
-from custodian_dagster.defs.snooze_pages import show_snoozes
 from custodian_dagster.defs.wiring import Wiring
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detectors.registry import DETECTORS
@@ -76,12 +76,14 @@ def snooze_findings(context: dg.OpExecutionContext, config: SnoozeConfig) -> Ite
 
     def decide(run: Run, catalog: Catalog) -> Decided:
         if config.clear:
-            return end_snooze(run, catalog, config.tables, only=config.only)
-        end = {"until": config.until, "length": config.snooze_for}
-        return snooze(run, catalog, config.tables, config.by, config.why, only=config.only, **end)
+            decided = end_snooze(run, catalog, config.tables, only=config.only)
+        else:
+            end = {"until": config.until, "length": config.snooze_for}
+            decided = snooze(run, catalog, config.tables, config.by, config.why, only=config.only, **end)
+        show_snoozes(context, context.resources.custodian.run(context))
+        return decided
 
     yield from carry_out(context, decide)
-    show_snoozes(context, context.resources.custodian.run(context))
 
 
 @single_step
