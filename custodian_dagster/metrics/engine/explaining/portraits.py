@@ -233,7 +233,8 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
     rows, strand.repeats = strand.rows, {}
     if strand.leaf.distinct or strand.leaf.function in ("min", "max"):
         return
-    merged = {name for step in strand.steps if step.term.op in ("share", "pick") for name in step.tables}
+    merges = [step for step in strand.steps if step.term.op in ("share", "pick") or step.role is Role.DEDUPLICATION]
+    merged = {name for step in merges for name in step.tables}
     spare = set(sources)
     for table in rows.tables.values():
         name = painter.name(table.name)

@@ -59,6 +59,8 @@ class Node:
         self.openness = Openness.CLOSED
         self.keys: list[frozenset[str]] = []
         self.constants: frozenset[str] = frozenset()
+        self.flagged_keys: dict[str, frozenset[str]] = {}
+        """For a column such as `is_latest`, the columns that are unique among the rows where it is true."""
         inputs = list(inputs)
         self.reads_tables: bool = any(node.reads_tables for node in inputs)
         self.reads_itself: bool = any(node.reads_itself for node in inputs)
@@ -126,6 +128,7 @@ class Export(Node):
         self.model, self.query = model, query
         self.types, self.openness = dict(query.types), query.openness
         self.keys, self.constants = list(query.keys), query.constants
+        self.flagged_keys = query.flagged_keys
         self.declared: list[frozenset[str]] = []
         self.reads_itself = False
 

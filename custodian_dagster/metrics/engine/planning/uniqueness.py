@@ -1,10 +1,11 @@
 """Derives the unique keys of each step from those of its inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 
-from custodian_dagster.metrics.engine.algebra.builders import equated, fixed_value
+from custodian_dagster.metrics.engine.algebra.builders import equated, fixed_value, holds
 from custodian_dagster.metrics.engine.algebra.connectives import conjuncts
+from custodian_dagster.metrics.engine.algebra.solver import implies
 from custodian_dagster.metrics.engine.algebra.terms import LEAVES, Term, col, walk
 from custodian_dagster.metrics.engine.algebra.valuesets import YES, compared
 from custodian_dagster.metrics.engine.planning.plan import Export, Group, Node, Select, Source, Union
@@ -107,11 +108,28 @@ def derive_select(select: Select) -> None:
     for term in (*names, *first_rows):
         if term.op == "window" and term.data.function == "row_number":
             proven.append([*term.args[: term.data.partition], *([] if term in first_rows else [term])])
+    for flag, key in _flagged_keys(select):
+        if any(implies(formula, holds(flag)) for formula in formulas if flag in walk(formula)):
+            proven.append(key)
+        elif all(term in names for term in (flag, *key)):
+            select.flagged_keys[names[flag]] = frozenset(names[term] for term in key)
     for key in proven:
         free = [term for term in key if term not in pinned and term.op != "const"]
         if all(term in names for term in free):
             select.keys.append(frozenset(names[term] for term in free))
     select.keys = _smallest(select.keys)
+
+
+def _flagged_keys(select: Select) -> Iterator[tuple[Term, list[Term]]]:
+    """`row_number() over (partition by id …) = 1 as is_latest`, here or in a source whose rows are not repeated."""
+    for flag, _ in select.outputs.values():
+        if flag.op == "if" and any(part.op == "window" for part in walk(flag.args[0])):
+            for number in (part.args[0] for part in conjuncts(holds(flag)) if keeps_first(part)):
+                if number.op == "window" and number.data.function == "row_number":
+                    yield flag, list(number.args[: number.data.partition])
+    for source in select.sources[:1] if all(each.single for each in select.sources[1:]) else ():
+        for name, key in source.node.flagged_keys.items():
+            yield col(source.atom, name), [col(source.atom, each) for each in sorted(key)]
 
 
 def derive_group(group: Group) -> None:
