@@ -55,6 +55,8 @@ class Database:
     @contextmanager
     def transaction(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
         with self._connection() as connection:
+            # A load writes all over the indexes, and a census reads each page once.
+            connection.execute(f"PRAGMA cache_size = {-32000 if writing else -4000}")
             connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             try:
                 yield connection
@@ -81,7 +83,6 @@ class Database:
                     self.path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 connection.execute("PRAGMA synchronous = NORMAL")
-                connection.execute("PRAGMA cache_size = -32000")
                 connection.execute("PRAGMA journal_size_limit = 67108864")
             try:
                 yield connection

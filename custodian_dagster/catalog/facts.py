@@ -99,7 +99,9 @@ def _add_properties(facts: Facts, sources: tuple[str, ...], aspects: Mapping[str
     if texts:
         facts["descriptions"] = tuple(dict.fromkeys(filter(str.strip, texts)))
     custom = main.get("customProperties")
-    facts["custom_properties"] = {key: str(value) for key, value in custom.items()} if custom else _NOTHING
+    facts["custom_properties"] = (
+        _mapping(*zip(custom.keys(), map(str, custom.values()), strict=True)) if custom else _NOTHING
+    )
     facts["name"] = main.get("displayName") or main.get("title") or main.get("name") or main.get("qualifiedName")
     facts["created_at"], facts["modified_at"] = _stamp_time(main.get("created")), _stamp_time(main.get("lastModified"))
     if parent := main.get("parentDomain") or main.get("parentNode"):
@@ -190,6 +192,12 @@ def _add_building_queries(facts: Facts, lineage: Json) -> None:
 def _distinct(*names: str) -> tuple[str, ...]:
     """Most tables have the same owners, tags and subtypes as many others, and then share the tuple."""
     return tuple(dict.fromkeys(map(intern, names)))
+
+
+@lru_cache(256)
+def _mapping(*items: tuple[str, str]) -> Mapping[str, str]:
+    """Tables of one connector have the same keys, and often the same values."""
+    return {intern(key): value for key, value in items}
 
 
 def _listed(fact: str, field: str, key: str | None = None) -> Callable[[Facts, Json], None]:

@@ -65,6 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
     # would take a fifth of a short run.
     gc.set_threshold(100_000, 20, 20)
     atexit.register(gc.freeze)
+    # Arrow's own allocator holds on to tens of megabytes that Python's objects cannot use.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     arguments = sys.argv[1:] if arguments is None else arguments
     command = typer.main.get_command(build_app())
     _name_values(command)
