@@ -5,8 +5,8 @@ nux:
   enabled: false
 # Steps log through Dagster's events. Capturing stdout as well would garble the command line's progress bars.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+  module: custodian_dagster.defs.tick_logs
+  class: TickLogs
 # Else every event of every run is printed too. The UI still has them all.
 python_logs:
   python_log_level: INFO

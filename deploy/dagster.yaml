@@ -9,8 +9,8 @@ nux:
   enabled: false
 # Steps log through Dagster's events, which reach PostgreSQL. Captured stdout would stay on a worker's disk.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+  module: custodian_dagster.defs.tick_logs
+  class: TickLogs
 # Else every event of every run is printed too. The UI still has them all.
 python_logs:
   python_log_level: INFO

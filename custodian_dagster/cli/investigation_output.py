@@ -81,7 +81,7 @@ def _clue_json(clue: Clue) -> dict[str, Any]:
     }
 
 
-def show_investigation(found: Investigation) -> None:
+def show_investigation(found: Investigation, called: str = "custodian") -> None:
     say(found.summary)
     if found.narrative:
         say(f"Drafted by a model: {found.narrative}")
@@ -101,7 +101,7 @@ def show_investigation(found: Investigation) -> None:
     )
     heading("Recommended actions")
     for number, action in enumerate(found.actions, 1):
-        say(f"{number}. {action}")
+        say(f"{number}. {action}".replace(": custodian investigate ", f": {called} investigate "))
     _section(
         "Blast radius",
         ["Hops", "Asset", "Owners"],

@@ -13,7 +13,7 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.changes import effects
 from custodian_dagster.changes.watcher import Position, look
 from custodian_dagster.definitions import build_definitions
-from custodian_dagster.defs.extensions.changes import CAUSE_TAG, CENSUS_TAG
+from custodian_dagster.defs.extensions.changes import CAUSE_TAG, CENSUS_TAG, in_words
 from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.detection.incremental import NeedsWholeCensus, merge_changes
 from custodian_dagster.detection.looking_up import look_up, look_up_with_lineage
@@ -165,6 +165,7 @@ def test_a_tick_says_which_tables_changed_and_how_and_which_census_it_takes(site
     sensor.tick()
     said = "shop.mart (lineage, schema); shop.source (added, removed or restored)"
     assert sensor.request.tags[CAUSE_TAG] == said and sensor.request.run_key.startswith(said)
+    assert in_words(sensor.request).startswith(f"Changed: {said}. ")
     assert sensor.request.tags[CENSUS_TAG] == "whole, as there is no census to merge into"
     take_whole(site)
     site.add([Write(urn(OLD), "ownership", {"owners": [{"owner": "urn:li:corpuser:ann", "type": "NONE"}]})])

@@ -1,16 +1,20 @@
 """What Dagster's pages are given, from real runs on a stale table with an echo."""
 
+import os
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.instigation_logger import InstigationLogger, get_instigation_log_records
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.cli.webserver import routes
 from custodian_dagster.definitions import build_definitions, defs
+from custodian_dagster.defs.instance import open_instance
 from custodian_dagster.defs.refusals import in_terms_of_the_form
 from custodian_dagster.model.findings import Finding, Severity
 from custodian_dagster.render.links import report_url
@@ -173,6 +177,19 @@ def test_a_snooze_reaches_assets_under_a_prefix_and_leaves_those_with_nothing_on
 )
 def test_the_reports_link_follows_the_settings(given, link):
     assert report_url(Settings.model_validate(given), "f", "p") == link
+
+
+def test_a_ticks_log_is_kept_for_the_ui_until_the_tick_is_purged(site):
+    with open_instance(site.settings) as instance:
+        folder = Path(instance.root_directory) / "ticks"
+        folder.mkdir()
+        (old := folder / "old").touch()
+        os.utime(old, (0, 0))
+        with InstigationLogger(["a", "sensor", "1"], instance, "a", "sensor") as log:
+            log.info("Changed: shop.größe (tags).")
+        (record,) = get_instigation_log_records(instance, ["a", "sensor", "1"])
+        assert "Changed: shop.größe (tags)." in record["msg"] and not old.exists()
+        assert get_instigation_log_records(instance, ["a", "sensor", "2"]) == []
 
 
 def test_a_cause_stays_text_and_short_enough_to_show():

@@ -75,6 +75,7 @@ def test_alerts_incidents_and_the_terminal_name_the_owner_and_the_settings(site)
     for text in (printed, incident["description"], alert.text, status, shown):
         assert "Data platform" in text and "4f1c" not in text
     assert f"{called}init`" in site.cli(*ours, "status", "leaf").stdout
+    assert f"{called[1:]}investigate shop.mart --close" in site.cli(*ours, "investigate", "mart").stdout
 
 
 def test_an_alerts_command_acts_on_the_demo(site):

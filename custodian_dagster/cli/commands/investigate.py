@@ -26,6 +26,7 @@ def investigate(
     if close and context:
         raise UsageError("--context describes a fault, and --close ends its investigation. Give one of them.")
 
+    from custodian_dagster.render.commands import program
     from custodian_dagster.settings import load_settings
 
     settings = load_settings()
@@ -51,7 +52,7 @@ def investigate(
         print_json(document | {"run_id": result.run_id, "error": error and str(error)})
     elif filed:
         if filed.investigation:
-            show_investigation(filed.investigation)
+            show_investigation(filed.investigation, program(settings))
         else:
             say(filed.headline)
         show_receipts(filed.receipts, "" if close else " Add --write to save the post-mortem and tag what is impacted.")

@@ -67,6 +67,7 @@ def definitions(wiring: Wiring) -> dg.Definitions:
             return dg.SkipReason(str(error))
         context.update_cursor(cursor)
         if isinstance(answer, dg.RunRequest):
+            # A tick's own dialog lists only the assets that it asks for.
             context.log.info(in_words(answer))
         return answer
 
