@@ -95,7 +95,7 @@ def _found(estate: Estate, names: Sequence[str], find: Finder) -> list[str]:
 def _last_word(name: str) -> str:
     """What the urn of every table of that name holds, however it is encoded."""
     plain = decoded(short_name(name.strip()) if name.strip().startswith("urn:li:") else name)
-    return ["", *re.findall(r"[A-Za-z0-9_]+", plain)][-1]
+    return "".join(re.findall(r"[A-Za-z0-9_]+", plain)[-1:])
 
 
 def _twins(estate: Estate, urn: str) -> Iterable[str]:
