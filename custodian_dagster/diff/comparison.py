@@ -99,7 +99,9 @@ def _with_proofs(rows: list[MetricChange], metrics: MetricChanges, settings: Set
     for row, cause in wanted[: options.counterexamples]:
         if row.by_period:
             dated = metrics.period_case(row)
-            proofs[row] = Proof(Prover(*dated[:2], **limits).finder.find(*dated.pair)) if dated else _NOT_RUN
+            proofs[row] = (
+                Proof(Prover(dated.project, dated.models, **limits).finder.find(*dated.pair)) if dated else _NOT_RUN
+            )
             continue
         if row.is_rival and metrics.rivals:
             case = Case(metrics.rivals.project, metrics.rivals.models, metrics.pairs[row], row.differences)

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 
-import duckdb
 import msgspec
-import sqlglot
 
 from custodian_dagster import __version__
 from custodian_dagster.detection.run import Run
@@ -15,7 +14,7 @@ from custodian_dagster.metrics.sources.library import Library
 from custodian_dagster.model.urns import digest
 
 _STATE_KEY = "metrics/proofs"
-_VERSIONS = __version__, sqlglot.__version__, duckdb.__version__
+_VERSIONS = __version__, version("sqlglot"), version("duckdb")
 
 
 class KeptProofs:
