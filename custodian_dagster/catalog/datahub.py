@@ -1,12 +1,14 @@
 """The catalogue protocol on a DataHub server, through eight endpoints and no GraphQL."""
 
+import copy
 import math
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -29,7 +31,7 @@ from custodian_dagster.catalog.protocol import (
 )
 from custodian_dagster.catalog.registry import TIMESERIES_ASPECTS, urn_fault
 from custodian_dagster.catalog.transport import WHERE_GMS_IS, Rejection, TimedOut, Transport
-from custodian_dagster.catalog.wire import parse_json
+from custodian_dagster.catalog.wire import parse_json, parse_scroll_page
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.urns import entity_type as type_of
 from custodian_dagster.model.urns import key_aspect
@@ -61,6 +63,7 @@ class DataHubCatalog:
         self._lock = threading.Lock()
         self._server: tuple[str | None, tuple[int, int] | None] | None = None
         self._info: CatalogInfo | None = None
+        self._parse_page: Callable[[bytes], Any] = parse_json
 
     def __enter__(self) -> Self:
         return self
@@ -81,6 +84,11 @@ class DataHubCatalog:
             has_documents = release >= _FIRST_WITH_DOCUMENTS if release else self._has_type("document")
             self._info = CatalogInfo("datahub", self._url, version, has_documents)
         return self._info
+
+    def decoding(self, decoders: Mapping[str, Callable[[bytes], Any]]) -> Self:
+        reader = copy.copy(self)
+        reader._parse_page = partial(parse_scroll_page, decoders)
+        return reader
 
     def count(self, entity_type: str) -> int:
         count = self.count_under(f"urn:li:{entity_type}:")
@@ -268,7 +276,9 @@ class DataHubCatalog:
         with self._doing(f"read {entity_type} entities", _VIEW_ALL):
             while True:
                 try:
-                    answer = self._transport.request("POST", f"{_ENTITIES}/scroll", body, count=size, **query)
+                    answer = self._transport.parsed_request(
+                        self._parse_page, "POST", f"{_ENTITIES}/scroll", body, {"count": size, **query}
+                    )
                 except TimedOut:
                     if size // 2 < _SMALLEST_PAGE:
                         raise

@@ -146,10 +146,10 @@ class Guarded(Protocol):
 
 @runtime_checkable
 class Decoding(Protocol):
-    """A catalogue that keeps each aspect as JSON text, so that a reader can decode only what it uses."""
+    """A catalogue that has each aspect as JSON text, so that a reader can decode only what it uses."""
 
     def decoding(self, decoders: Mapping[str, Callable[[bytes], Any]]) -> CatalogReader:
-        """The same catalogue, whose entities hold for each of these aspects what its decoder gives."""
+        """The same catalogue, whose entities may hold for each of these aspects what its decoder gives."""
 
 
 class Catalog(CatalogReader, Protocol):

@@ -4,6 +4,7 @@ import logging
 import random
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -71,6 +72,11 @@ class Transport:
 
     def request(self, method: str, path: str, body: Any = None, **query: str | int) -> Any:
         """The JSON of the answer. Raises `CatalogUnreachable`, or `Rejection` for the caller to explain."""
+        return self.parsed_request(parse_json, method, path, body, query)
+
+    def parsed_request(
+        self, parse: Callable[[bytes], Any], method: str, path: str, body: Any, query: dict[str, str | int]
+    ) -> Any:
         data = None if body is None else msgspec.json.encode(body)
         attempt = 0
         while True:
@@ -83,7 +89,7 @@ class Transport:
             else:
                 if response.status_code < 300:
                     self._is_up = True
-                    return self._content(response, path)
+                    return self._content(response, path, parse)
                 asked_pause = _retry_after(response)
                 failure = self._refusal(response, attempt + 1)
                 retries = self._retries_after_status(response.status_code)
@@ -179,9 +185,9 @@ class Transport:
             return CatalogUnreachable(f"{self.url} redirects to {target} instead of answering. {WHERE_GMS_IS}")
         return Rejection(status, self._detail(response))
 
-    def _content(self, response: requests.Response, path: str) -> Any:
+    def _content(self, response: requests.Response, path: str, parse: Callable[[bytes], Any]) -> Any:
         try:
-            return parse_json(response.content) if response.content else None
+            return parse(response.content) if response.content else None
         except ValueError:
             raise CatalogUnreachable(
                 f"{self.url} is not DataHub's metadata service: its answer to {path} is not JSON. {WHERE_GMS_IS}"

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -41,6 +41,31 @@ def parse_json(text: bytes | str | msgspec.Raw) -> Any:
             return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:
         raise ValueError("its JSON is nested too deeply") from None
+
+
+class _ScrollPage(msgspec.Struct, rename="camel"):
+    entities: list[dict[str, msgspec.Raw]] = []
+    scroll_id: str | None = None
+
+
+class _Aspect(msgspec.Struct):
+    value: msgspec.Raw
+
+
+def parse_scroll_page(decoders: Mapping[str, Callable[[bytes], Any]], text: bytes) -> Any:
+    """`parse_json`, except that the aspects with a decoder hold what it gives. In an odd page all stay plain."""
+
+    def parse(name: str, part: msgspec.Raw) -> Any:
+        if name not in decoders:
+            return parse_json(part)
+        return {"value": decoders[name](bytes(msgspec.json.decode(part, type=_Aspect).value))}
+
+    try:
+        page = msgspec.json.decode(text, type=_ScrollPage)
+        entities = [{name: parse(name, part) for name, part in each.items()} for each in page.entities]
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return parse_json(text)
+    return {"entities": entities, "scrollId": page.scroll_id}
 
 
 def wire_form(aspect: str, value: Any, *, strict: bool = False) -> Json:
