@@ -66,8 +66,12 @@ class DetectorSteps:
         return replace(run, earlier=found, read_orchestrator=team_runs)
 
     def judge(self, detect: Callable[[], Any], estate: Estate, run: Run) -> Verdict:
-        """`verdict` as the first release offered it, for a step whose `detect` keeps its own state."""
-        return self.verdict(dg.OpExecutionContext.get(), estate, run, lambda *_: Detected(detect()))
+        """`verdict` as the first release offered it, when `detect` gave a bare result."""
+
+        def conclude(*_: object) -> Detected[Any]:
+            return found if isinstance(found := detect(), Detected) else Detected(found)
+
+        return self.verdict(dg.OpExecutionContext.get(), estate, run, conclude)
 
     def verdict(
         self, context: Context, estate: Estate, run: Run, conclude: Callable[[Estate, Run], Detected[Any]] | None = None

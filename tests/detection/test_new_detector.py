@@ -13,8 +13,9 @@ import pytest
 
 import custodian_dagster
 from custodian_dagster.defs.assembly import pipeline_definitions
+from custodian_dagster.defs.detector_steps import DetectorSteps
 from custodian_dagster.defs.instance import open_instance
-from custodian_dagster.defs.wiring import DAILY_JOB, Wiring
+from custodian_dagster.defs.wiring import CENSUS, DAILY_JOB, Wiring
 from custodian_dagster.detectors.registry import all_detectors
 from custodian_dagster.model.findings import Assertion, Judgement, Mark
 from custodian_dagster.shipped import shipped_file
@@ -98,3 +99,22 @@ def test_a_sharded_detector_needs_no_check(site, monkeypatch):
     result = job.execute_in_process(partition_key="2026-03-10", asset_selection=wiring.pipeline(["freshness"]))
     assert [row.urn for row in result.asset_value("freshness_measurements").rows] == [BARE]
     assert "data_fresh" not in {check.check_name for check in result.get_asset_check_evaluations()}
+
+
+@pytest.mark.parametrize("unwrap", [lambda detected: detected, lambda detected: detected.result])
+def test_an_asset_written_for_the_first_release_still_judges(site, unwrap):
+    site.add(table("shop.bare"))
+    wiring, sweep = Wiring(site.settings, by_command=True), all_detectors()["sweep"]
+    steps = DetectorSteps(wiring, sweep)
+
+    @wiring.asset(
+        sweep.asset, "detectors", description="Ours.", kinds={"python"}, ins={"estate": steps.inputs["estate"]}
+    )
+    def ours(context: dg.AssetExecutionContext, estate, **earlier):
+        run = steps.begin(context, earlier)
+        return steps.judge(lambda: unwrap(sweep.detect(estate, run)), estate, run).result
+
+    definitions = pipeline_definitions(wiring)
+    census = next(each for each in definitions.assets if wiring.key(CENSUS) in each.keys)
+    result = dg.materialize([census, ours], resources=definitions.resources, partition_key="2026-03-10")
+    assert [row.urn for row in result.asset_value(sweep.asset).rows] == [BARE]
