@@ -2,13 +2,25 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
+from sqlglot import exp
 
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.connection import Row, Warehouse
+from custodian_dagster.warehouse.errors import RowsHidden
+from custodian_dagster.warehouse.personal_views import (
+    Name,
+    asking_functions,
+    may_ask,
+    names_in,
+    personal_view,
+    reached_views,
+)
 from custodian_dagster.warehouse.tables import Table
 
 _LOCK_WAIT_SECONDS = 10.0
@@ -55,6 +67,38 @@ class DuckDbFile(Warehouse):
             "WHERE database_name = current_database() AND NOT internal AND column_name IS NOT NULL "
             "ORDER BY column_index"
         )
+
+    @cached_property
+    def _views(self) -> dict[str, list[Row]]:
+        """By folded name."""
+        views = defaultdict(list)
+        for row in self._fetch("SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"):
+            views[row[1].casefold()].append(row)
+        return dict(views)
+
+    @cached_property
+    def _asking_macros(self) -> set[str]:
+        sql = "SELECT function_name, macro_definition FROM duckdb_functions() WHERE NOT internal"
+        return asking_functions(self._fetch(sql))
+
+    @cached_property
+    def _any_view_may_ask(self) -> bool:
+        return any(may_ask(sql, self._asking_macros) for views in self._views.values() for _, _, sql in views)
+
+    def _view_definitions(self, names: set[Name]) -> list[Row]:
+        return [
+            row
+            for schema, name in sorted(names)
+            for row in self._views.get(name.casefold(), ())
+            if schema.casefold() in ("", row[0].casefold())
+        ]
+
+    def _check_visible(self, query: exp.Query) -> None:
+        """A variable that the view's readers set is NULL in this session."""
+        if self._view_definitions(names := names_in(query)) and self._any_view_may_ask:
+            views = reached_views(names, self._view_definitions, self.dialect)
+            if view := personal_view(views, self.dialect, self._asking_macros):
+                raise RowsHidden.by(f"the view {view} filters by who is asking")
 
     def _execute(self, sql: str) -> list[Row]:
         # DuckDB has no statement timeout of its own.

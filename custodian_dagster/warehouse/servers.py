@@ -15,7 +15,7 @@ from custodian_dagster.model.query_label import QUERY_LABEL
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.connection import Row, Warehouse
 from custodian_dagster.warehouse.errors import QueryFailed, RowsHidden, WarehouseDown
-from custodian_dagster.warehouse.personal_views import Name, names_in, personal_view
+from custodian_dagster.warehouse.personal_views import Name, names_in, personal_view, reached_views
 from custodian_dagster.warehouse.tables import Table
 
 _CONNECT_SECONDS = 10
@@ -177,7 +177,7 @@ class Server(Warehouse):
             return
         view, has_policy = None, False
         with suppress(QueryFailed):
-            view = personal_view(names, self._view_definitions, self.dialect)
+            view = personal_view(reached_views(names, self._view_definitions, self.dialect), self.dialect)
         if view:
             raise RowsHidden.by(f"the view {view} filters by who is asking")
         with suppress(QueryFailed):

@@ -43,6 +43,45 @@ HIDDEN = {
         ["CREATE VIEW v AS WITH me AS (SELECT user AS login) SELECT base.* FROM base JOIN me ON login = owner"],
         "who is asking",
     ),
+    "in-a-function-behind-another": (
+        "v",
+        [
+            "CREATE FUNCTION uid() RETURNS text LANGUAGE sql AS $$ select current_setting('jwt.sub', true) $$",
+            "CREATE FUNCTION tenant() RETURNS text LANGUAGE plpgsql AS $$ begin return public.UID (); end $$",
+            "CREATE VIEW v AS SELECT * FROM base WHERE owner = tenant()",
+        ],
+        "who is asking",
+    ),
+    "joined-to-another-view": (
+        "v",
+        [
+            "CREATE VIEW me AS SELECT current_user::text AS login",
+            "CREATE VIEW v AS SELECT base.* FROM base JOIN me ON login = owner",
+        ],
+        "who is asking",
+    ),
+    "flagged-by-another-view": (
+        "v",
+        [
+            "CREATE VIEW flagged AS SELECT *, owner = current_user AS mine FROM base",
+            "CREATE VIEW renamed AS SELECT at, mine AS visible FROM flagged",
+            "CREATE VIEW v AS SELECT * FROM renamed WHERE visible",
+        ],
+        "who is asking",
+    ),
+    "joined-by-name": (
+        "v",
+        [
+            "CREATE VIEW me AS SELECT current_user::text AS owner",
+            "CREATE VIEW v AS SELECT base.at, 1 AS one FROM base JOIN me USING (owner)",
+        ],
+        "who is asking",
+    ),
+    "in-a-subquery": (
+        "v",
+        ["CREATE VIEW v AS SELECT * FROM base WHERE owner IN (SELECT current_user)"],
+        "who is asking",
+    ),
     "tenant": (
         "v",
         [
@@ -155,3 +194,35 @@ def test_a_view_that_hides_no_row_and_an_account_that_sees_all_are_measured(scra
     assert verdict.state == "FRESH"
     scratch.execute(f"CREATE POLICY every_row ON base TO {scratch.account} USING (true)")
     assert judged(scratch, "base", warehouse=VOUCHED)[0].state == "FRESH"
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT at, CASE WHEN EXISTS (SELECT 1 FROM base WHERE owner = current_user) THEN owner END AS who FROM base",
+        "SELECT at, COUNT(*) FILTER (WHERE owner = current_user) AS own FROM base GROUP BY at",
+        "SELECT at, CASE WHEN current_user = 'hr' THEN owner END AS owner FROM base WHERE owner IS NOT NULL",
+        "WITH a AS (SELECT * FROM base WHERE owner > '') SELECT at, NULLIF(owner, current_user) AS owner FROM a",
+        "SELECT at, NULLIF(owner, current_user) AS owner FROM owned",
+    ],
+)
+def test_a_view_that_only_masks_a_column_is_measured(scratch, query):
+    create(scratch, "base")
+    scratch.execute("CREATE VIEW owned AS SELECT * FROM base WHERE owner IS NOT NULL")
+    scratch.execute(f"CREATE VIEW masked AS {query}", "CREATE VIEW t AS SELECT * FROM masked WHERE at IS NOT NULL")
+    assert judged(scratch)[0].state == "FRESH"
+
+
+@pytest.mark.on("duckdb")
+@pytest.mark.parametrize("tenant", ["getvariable('tenant')", "tenant()"])
+def test_a_duckdb_view_may_filter_by_a_variable_of_the_session(scratch, tenant):
+    create(scratch, "base")
+    scratch.execute(
+        "CREATE MACRO tenant() AS getvariable('tenant')",
+        f"CREATE VIEW mine AS SELECT * FROM base WHERE owner = {tenant}",
+        "CREATE VIEW v AS FROM mine",
+        f"CREATE VIEW t AS SELECT *, {tenant} AS reader FROM base",
+    )
+    assert_every_detector_names_the_cause(scratch, "v", "the view mine filters by who is asking")
+    assert judged(scratch)[0].state == "FRESH"

@@ -11,7 +11,7 @@ from sqlalchemy.engine.default import DefaultDialect
 from custodian_dagster.model.query_label import QUERY_LABEL, is_own_query
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.engines.postgres import Postgres
-from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, WarehouseDown
+from custodian_dagster.warehouse.errors import OverBudget, QueryFailed, QueryTimedOut, RowsHidden, WarehouseDown
 from custodian_dagster.warehouse.opening import check_warehouse, open_warehouse
 from custodian_dagster.warehouse.servers import Server
 from tests.support.postgres import postgres_server
@@ -185,3 +185,23 @@ def test_redshift_is_not_asked_for_what_only_postgres_has(tmp_path, monkeypatch)
         [table] = warehouse.describe(warehouse.tables())
     assert (str(table), table.column("at").kind) == ("public.orders", "timestamptz")
     assert asked and not any("standard_conforming_strings" in sql for sql in asked)
+
+
+def test_a_row_policy_shows_in_redshifts_plan(tmp_path, monkeypatch):
+    """On PostgreSQL, with the plan's node named as in Redshift's manual."""
+    pytest.importorskip("sqlalchemy_redshift")
+    scratch, execute = ScratchWarehouse("postgres", tmp_path), Server._execute
+    for name in ("guarded", "orders"):
+        scratch.create(name, {"x": "INT"}, [1])
+
+    def as_redshift(self, sql):
+        return [
+            (str(row[0]).replace("Seq Scan on guarded", "XN RLS SecureScan guarded"),) for row in execute(self, sql)
+        ]
+
+    monkeypatch.setattr("custodian_dagster.warehouse.servers.session_setup", lambda *_: [])
+    monkeypatch.setattr(Server, "_execute", as_redshift)
+    with open_warehouse(scratch.settings(platform="redshift", connect_args={"sslmode": "disable"})) as warehouse:
+        assert warehouse.run(sqlglot.parse_one("SELECT COUNT(*) FROM orders")) == [("1",)]
+        with pytest.raises(RowsHidden, match="a row policy applies"):
+            warehouse.run(sqlglot.parse_one("SELECT COUNT(*) FROM guarded"))

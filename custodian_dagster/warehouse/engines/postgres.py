@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from custodian_dagster.warehouse.connection import Row
 from custodian_dagster.warehouse.errors import QueryFailed, RowsHidden
-from custodian_dagster.warehouse.personal_views import WHO_IS_ASKING, filters_by_account
+from custodian_dagster.warehouse.personal_views import asking_functions, personal_view
 from custodian_dagster.warehouse.servers import Server
 from custodian_dagster.warehouse.tables import Table
 
@@ -27,18 +27,20 @@ _ATTRIBUTES = (
     "SELECT {owner}, attname, CASE t.typtype WHEN 'e' THEN 'enum' ELSE format_type(type, modifier) END "
     "FROM typed JOIN pg_catalog.pg_type t ON t.oid = type AND t.typtype <> 'd' ORDER BY attnum"
 )
-# Each view with the SQL of those that it reads, itself included, and the functions in them that ask who is reading.
+# Each view with the SQL of those that it reads, itself included.
 _REACHED_VIEWS = (
     f"WITH RECURSIVE reached AS (SELECT n.nspname, c.relname, c.oid FROM {_CLASSES} "
     f"WHERE c.relkind = 'v' AND {_OWN_SCHEMA} AND c.relname IN ({{names}}) UNION "
     "SELECT nspname, reached.relname, v.oid FROM reached JOIN pg_catalog.pg_rewrite r ON r.ev_class = reached.oid "
     "JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid "
     "JOIN pg_catalog.pg_class v ON v.oid = d.refobjid AND v.relkind = 'v') "
-    "SELECT nspname, relname, pg_get_viewdef(oid), ARRAY(SELECT lower(f.proname) FROM pg_catalog.pg_rewrite r "
-    "JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid "
-    "JOIN pg_catalog.pg_proc f ON d.refclassid = 'pg_catalog.pg_proc'::regclass AND f.oid = d.refobjid "
-    "WHERE r.ev_class = reached.oid AND CASE WHEN f.prokind = 'f' THEN pg_get_functiondef(f.oid) END ~* "
-    rf"'\m({WHO_IS_ASKING})\M|current_setting\(''\w+\.') FROM reached"
+    "SELECT reached.nspname, reached.relname, n.nspname, c.relname, pg_get_viewdef(c.oid) "
+    f"FROM {_CLASSES} JOIN reached ON reached.oid = c.oid"
+)
+_FUNCTIONS = (
+    "SELECT f.proname, pg_get_functiondef(f.oid) FROM pg_catalog.pg_proc f "
+    "JOIN pg_catalog.pg_namespace n ON n.oid = f.pronamespace JOIN pg_catalog.pg_language l ON l.oid = f.prolang "
+    f"WHERE f.prokind = 'f' AND l.lanname NOT IN ('c', 'internal') AND {_OWN_SCHEMA}"
 )
 _QUERY_CANCELED, _INSUFFICIENT_PRIVILEGE = "57014", "42501"
 
@@ -78,11 +80,19 @@ class Postgres(Server):
         """For each name that has been looked up, the schemas in which it is such a view."""
         return {}
 
+    @cached_property
+    def _asking_functions(self) -> set[str]:
+        return asking_functions(self._fetch(_FUNCTIONS))
+
     def _check_visible(self, query: exp.Query) -> None:
         tables, known = list(query.find_all(exp.Table)), self._personal_views
         if new := {table.name for table in tables} - known.keys():
-            reached = self._fetch(_REACHED_VIEWS.format(names=self._texts(new)))
-            found = [(schema, view) for schema, view, sql, own in reached if filters_by_account(sql, self.dialect, own)]
+            reached = defaultdict(list)
+            for row in self._fetch(_REACHED_VIEWS.format(names=self._texts(new))):
+                reached[row[:2]].append(row[2:])
+            found = [
+                top for top, views in reached.items() if personal_view(views, self.dialect, self._asking_functions)
+            ]
             known.update({name: {schema for schema, view in found if view == name} for name in new})
         for table in tables:
             if (schemas := known[table.name]) and table.db in ("", *schemas):

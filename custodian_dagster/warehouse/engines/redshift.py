@@ -1,6 +1,7 @@
 """Redshift."""
 
 import sqlalchemy
+from sqlglot import exp
 
 from custodian_dagster.warehouse.engines.information_schema import InformationSchema
 
@@ -19,3 +20,8 @@ class Redshift(InformationSchema):
         """On connecting, PostgreSQL's dialect asks for a setting that Redshift lacks."""
         url = super()._read_url()
         return url.set(drivername="redshift+psycopg2") if url.get_backend_name() == "postgresql" else url
+
+    def _has_row_policy(self, query: exp.Query) -> bool:
+        """Only a security administrator may list policies, but the plan tells any account."""
+        plan = self._fetch(f"EXPLAIN {query.sql(self.dialect, comments=False)}")
+        return any("RLS SecureScan" in line for (line,) in plan)

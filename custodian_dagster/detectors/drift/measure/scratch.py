@@ -27,7 +27,7 @@ class ScratchDuckDb(DuckDbFile):
         file = folder / "scratch.duckdb"
         duckdb.connect(file).close()
         url = SecretStr(f"duckdb:///{file}")
-        super().__init__(WarehouseSettings(platform="duckdb", url=url, timeout=timedelta(hours=1)))
+        super().__init__(WarehouseSettings(platform="duckdb", url=url, timeout=timedelta(hours=1), sees_all_rows=True))
 
     def _connect(self, file: Path) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(file, config={"autoinstall_known_extensions": False})
