@@ -8,6 +8,7 @@ import pandas as pd
 from custodian_dagster.detectors.drift.model.counts import (
     MIN_LABEL_ROWS,
     PERCENTILES,
+    PROMINENT_ONE_IN,
     TOP_CATEGORIES,
     ColumnCounts,
     Tallies,
@@ -48,8 +49,11 @@ def _count_categories(name: str, days: Days) -> ColumnCounts:
     table = np.array([np.bincount(day, minlength=len(values) + 1) for day in by_day])
     missing, table = table[:, 0], table[:, 1:]
     in_reference = table[:-1].sum(axis=0)
-    top = [code for code in np.argsort(-in_reference, kind="stable") if in_reference[code] >= MIN_LABEL_ROWS]
-    top = top[:TOP_CATEGORIES]
+    is_large = (table >= MIN_LABEL_ROWS) & (table * PROMINENT_ONE_IN >= table.sum(axis=1, keepdims=True))
+    prominent = (is_large & (table.cumsum(axis=0) > table)).any(axis=0)
+    ranked = np.argsort(-in_reference, kind="stable")
+    is_common = (np.arange(len(ranked)) < TOP_CATEGORIES) & (in_reference[ranked] >= MIN_LABEL_ROWS)
+    top = ranked[is_common | prominent[ranked]]
     tallies = Tallies.zeros(len(days), len(top) + 1)
     tallies.buckets[:, :-1] = table[:, top]
     tallies.buckets[:, -1] = table.sum(axis=1) - table[:, top].sum(axis=1)

@@ -269,3 +269,57 @@ def test_words_in_a_column_that_is_declared_numeric_are_compared(scratch):
     frame = feature_frame(days=15, rows=160)[["at", "channel"]]
     frame["channel"] = frame["channel"].mask(since(frame), "broken").mask(frame.index % 4 == 0, "7")
     assert reasons(shard_for(source_of(scratch, frame, channel="INTEGER"))) == {"channel": "new_values"}
+
+
+def test_rare_categories_that_take_over_are_seen_unless_some_do_every_day(scratch):
+    frame = feature_frame()[["at"]]
+    today, random = since(frame), np.random.default_rng(2)
+    product = pd.Series(random.integers(100, 400, len(frame))).astype(str).astype(object)
+    rare, some = product[~today].value_counts().index[100:], random.random(len(frame)) < 0.4
+    frame = frame.assign(
+        healthy=product,
+        default=product.mask(today & some, rare[-1]),
+        few=product.mask(today, pd.Series(random.choice(rare[:15], len(frame)))),
+        daily_deal=product.mask(frame.index % 5 == 0, pd.Series(rare[frame["at"].dt.day])),
+    )
+    shard = shard_for(source_of(scratch, frame))
+    assert_counts_as_numpy(shard, frame)
+    assert reasons(shard) == {"default": "mix", "few": "mix"}
+
+
+def test_long_numbers_that_differ_in_their_last_digits_are_not_called_stable(scratch):
+    frame = feature_frame(days=15, rows=40)[["at"]]
+    today, usual = since(frame), 4 * 10**17 + frame.index % 3
+    frame = frame.assign(
+        account=np.where(today, 4 * 10**17 + 7, usual),
+        broken=np.where(today, usual * 10, usual),
+        quota=10**12 * (1 + frame.index % 2),
+    )
+    source = source_of(scratch, frame)
+    assert reasons(shard_for(source)) == {"account": "too_many_digits", "broken": "scale"}
+    assert verdicts(shard_for(source, categorical="account"))["account"].state == "DRIFTED"
+
+
+@pytest.mark.on("duckdb")
+def test_the_ids_of_each_days_few_loads_raise_no_alarm(scratch):
+    frame = feature_frame(days=15, rows=120)[["at"]]
+    load = (frame.index // 40).map("load {}".format)
+    frame = frame.assign(load=load, some_loads=load.where(frame.index % 4 == 0, "manual"))
+    assert {each.state for each in verdicts(shard_for(source_of(scratch, frame))).values()} <= {"STABLE", "UNMEASURED"}
+
+
+@pytest.mark.on("duckdb")
+def test_a_new_month_or_quarter_is_no_drift_however_it_is_written(scratch):
+    first = date(2026, 4, 1)
+    frame = feature_frame(rows=40, last=first)[["at"]]
+    at, quarter = frame["at"].dt, frame["at"].dt.quarter.astype(str)
+    forms = ("%Y-%m-01", "%Y%m01", "%b %Y", "%m/%Y", "%Y-%b", "%YM%m", "%b-%y")
+    frame = frame.assign(
+        **{f"month{number}": at.strftime(form) for number, form in enumerate(forms)},
+        loud=at.strftime("%B").str.upper(),
+        quarter="Q" + quarter,
+        year_first="2026Q" + quarter,
+        year_last="Q" + quarter + " 2026",
+        wrong=at.strftime("%b %Y").mask(since(frame, first), "Jan 1970"),
+    )
+    assert reasons(shard_for(source_of(scratch, frame), first)) == {"wrong": "new_values"}

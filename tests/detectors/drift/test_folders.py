@@ -110,8 +110,9 @@ def test_a_numbered_file_that_is_not_read_leaves_no_verdict(tmp_path, name):
 
 def test_backups_and_unfinished_downloads_are_not_data(tmp_path):
     save(FRAME, tmp_path / "a.parquet")
-    for ending in (".bak", "~", ".part", ".3fA9c1B2"):
+    for ending in (".bak", "~", ".part", ".3fA9c1B2", ".OLD", ".temp", ".orig", ".0a1b-tmp", ".inprogress.5f-22"):
         save(BAD, tmp_path / f"b.parquet{ending}")
+    save(BAD, tmp_path / "_tmp.dt=2026-03-09" / "b.parquet")
     assert reasons(shard_for(FileSource(tmp_path))) == {}
 
 

@@ -20,6 +20,7 @@ from custodian_dagster.detectors.drift.measure.tallies import (
     count_rows,
     find_edges,
     has_values,
+    is_blurred,
 )
 from custodian_dagster.detectors.drift.model.baselines import days_between
 from custodian_dagster.detectors.drift.model.counts import ColumnCounts, Tallies
@@ -193,11 +194,17 @@ class _Counter:
             feature.column.name, feature.kind, tallies[:-1], tallies[-1:], days=tuple(self.periods.days)
         )
 
+    def _number_counts(self, feature: _Feature, tallies: Tallies, edges: tuple[float, ...]) -> ColumnCounts:
+        dialect = self.periods.relation.warehouse.dialect
+        exact = _value(*feature, dialect)
+        blurred = is_blurred(self.periods, exact, cleaned(exact, feature.kind, dialect), edges, tallies)
+        return replace(self._counts(feature, tallies), edges=edges, is_blurred=blurred)
+
     def _numbers(self, features: Sequence[_Feature]) -> list[ColumnCounts]:
         values = _expressions(self.periods, features)
         edges = find_edges(self.periods, values, self.earlier, self.reference_rows)
         return [
-            replace(self._counts(feature, tallies), edges=limits)
+            self._number_counts(feature, tallies, limits)
             for feature, tallies, limits in zip(
                 features, count_numbers(self.periods, values, edges), edges, strict=True
             )
@@ -245,7 +252,7 @@ class _SeparateCounter(_Counter):
         reference = count_numbers(self.reference, twins, edges)
         own = count_numbers(self.periods, _expressions(self.periods, features), edges)
         return [
-            replace(self._counts(feature, tallies), edges=limits, separate_reference=other.pooled())
+            replace(self._number_counts(feature, tallies, limits), separate_reference=other.pooled())
             for feature, tallies, limits, other in zip(features, own, edges, reference, strict=True)
         ]
 

@@ -23,7 +23,9 @@ _OTHER_DATA = re.compile(
     re.IGNORECASE,
 )
 _WORK = re.compile(
-    r"(\.|~\$).*|_[^=]*|.*(~|_\$folder\$)|[^=]*\.(tmp|crc|inprogress|_COPYING_|(file)?part|partial|crdownload|bak|old)"
+    r"(\.|~\$|_(task_)?tmp\.).*|_[^=]*|.*(~|_\$folder\$)"
+    r"|[^=]*\.(?i:(\w+[-_])?te?mp|crc|inprogress(\.[\w-]+)?|_COPYING_|(file)?part|partial|(cr)?download|incomplete"
+    r"|pending|lock|bak|backup|old|orig)"
     # The AWS command line downloads under such a name.
     r"|.*\.(parquet|csv)\.(?!\d+$)[0-9a-fA-F]{8}"
 )

@@ -7,7 +7,13 @@ from itertools import accumulate
 
 from sqlglot import exp
 
-from custodian_dagster.detectors.drift.model.counts import LONGEST_LABEL, MIN_LABEL_ROWS, PERCENTILES, TOP_CATEGORIES
+from custodian_dagster.detectors.drift.model.counts import (
+    LONGEST_LABEL,
+    MIN_LABEL_ROWS,
+    PERCENTILES,
+    PROMINENT_ONE_IN,
+    TOP_CATEGORIES,
+)
 from custodian_dagster.detectors.drift.model.verdicts import FeatureKind
 from custodian_dagster.warehouse.sql_parts import as_label, fenced, fill, search
 from custodian_dagster.warehouse.tables import Column
@@ -43,7 +49,7 @@ def feature(slot: int) -> exp.Column:
     return exp.column(f"x{slot}")
 
 
-def _double(value: float) -> exp.Literal:
+def double(value: float) -> exp.Literal:
     """With an exponent, so that no engine reads it as a decimal."""
     return exp.Literal(this=f"{value:.16e}", is_string=False)
 
@@ -70,15 +76,15 @@ def cleaned(column: exp.Expr, kind: FeatureKind, dialect: str) -> exp.Expr:
     finite = "ABS(CAST(:x AS DOUBLE)) <= :largest"
     if dialect == "sqlite":
         finite += " AND TYPEOF(:x) IN ('integer', 'real')"
-    return fill(f"CASE WHEN {finite} THEN CAST(:x AS DOUBLE) END", x=column, largest=_double(_LARGEST_NUMBER))
+    return fill(f"CASE WHEN {finite} THEN CAST(:x AS DOUBLE) END", x=column, largest=double(_LARGEST_NUMBER))
 
 
 def _bucket(value: exp.Expr, edges: Sequence[float], dialect: str) -> exp.Expr:
     """The number of edges below the value."""
     if dialect not in ("postgres", "bigquery", "trino"):
-        return search(value, [_double(edge) for edge in edges], exp.LTE)
+        return search(value, [double(edge) for edge in edges], exp.LTE)
     # These functions include a bucket's lower edge. Negating everything makes it the upper one.
-    limits: exp.Expr = exp.Array(expressions=[_double(-edge) for edge in reversed(edges)])
+    limits: exp.Expr = exp.Array(expressions=[double(-edge) for edge in reversed(edges)])
     if dialect == "postgres":
         limits = exp.cast(limits, "ARRAY<DOUBLE>")
     name = "RANGE_BUCKET" if dialect == "bigquery" else "WIDTH_BUCKET"
@@ -198,6 +204,12 @@ def sameness(rows: exp.Query, slots: int) -> exp.Select:
     return _query("SELECT period FROM source GROUP BY period", rows).select(*tests, copy=False)
 
 
+def spreads(rows: exp.Query, slots: int) -> exp.Select:
+    """For each slot, 1 if its values differ by one or more."""
+    tests = (f"CASE WHEN MAX(x{slot}) - MIN(x{slot}) >= 1 THEN 1 ELSE 0 END" for slot in range(slots))
+    return _query("SELECT 1 FROM source", rows).select(*tests, append=False, copy=False)
+
+
 def _key(value: float) -> int:
     return round(math.copysign(math.log(abs(value)) + _LOG_OFFSET, value) * _KEY_SCALE) if value else 0
 
@@ -205,7 +217,8 @@ def _key(value: float) -> int:
 def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect: str) -> exp.Select:
     """Slot, period, missing, first seen, label, label's rank, label's rows in the reference, rows, distinct values.
 
-    Only the commonest values of the reference, and the commonest that it lacks, come back with their labels.
+    Only the commonest values of the reference, those prominent in some period, and the commonest that it lacks, come
+    back with their labels.
     """
     return _query(
         """
@@ -213,19 +226,23 @@ def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect
             MAX(known), SUM(n), COUNT(*)
         FROM (
             SELECT slot, period, missing, novel, place, n, known, CASE
+                WHEN prominent = 1 AND known > 0 THEN val
                 WHEN weight >= :fewest AND place <= CASE WHEN known > 0 THEN :top ELSE :new END THEN val
             END AS label
             FROM (
                 SELECT slot, period, val, n, known, missing, novel, weight, DENSE_RANK() OVER (
                     PARTITION BY slot, missing, SIGN(known) ORDER BY weight DESC, val
-                ) AS place
+                ) AS place, MAX(
+                    CASE WHEN novel = 0 AND n >= :fewest AND n * :one_in >= alike THEN 1 ELSE 0 END
+                ) OVER (PARTITION BY slot, val) AS prominent
                 FROM (
-                    SELECT slot, period, val, n, known, CASE WHEN known > 0 THEN known ELSE n END AS weight,
+                    SELECT slot, period, val, n, known, alike, CASE WHEN known > 0 THEN known ELSE n END AS weight,
                         CASE WHEN val IS NULL THEN 1 ELSE 0 END AS missing,
                         CASE WHEN period = first_period THEN 1 ELSE 0 END AS novel
                     FROM (
                         SELECT slot, period, val, n, MIN(period) OVER (PARTITION BY slot, val) AS first_period,
-                            SUM(CASE WHEN period < :periods THEN n ELSE 0 END) OVER (PARTITION BY slot, val) AS known
+                            SUM(CASE WHEN period < :periods THEN n ELSE 0 END) OVER (PARTITION BY slot, val) AS known,
+                            SUM(CASE WHEN val IS NULL THEN 0 ELSE n END) OVER (PARTITION BY slot, period) AS alike
                         FROM (SELECT slot, period, val, COUNT(*) AS n FROM source GROUP BY slot, period, val) AS daily
                     ) AS totals
                 ) AS flagged
@@ -236,6 +253,7 @@ def category_counts(rows: exp.Query, slots: int, reference_periods: int, dialect
         _unpivoted(rows, slots),
         fewest=MIN_LABEL_ROWS,
         top=TOP_CATEGORIES,
+        one_in=PROMINENT_ONE_IN,
         new=NEW_LABELS,
         periods=reference_periods,
     )

@@ -9,12 +9,14 @@ from sqlglot import exp
 
 from custodian_dagster.detectors.drift.measure import sql
 from custodian_dagster.detectors.drift.measure.periods import Periods
-from custodian_dagster.detectors.drift.model.counts import Tallies, bucket_edges, single_valued
+from custodian_dagster.detectors.drift.model.counts import Tallies, bucket_edges, coarse_buckets, single_valued
 from custodian_dagster.warehouse.connection import Row
+from custodian_dagster.warehouse.sql_parts import fill
 
 EXACT_UP_TO_ROWS = 100_000
 _SAMPLE_ROWS = 25_000
 _HASHED_COLUMNS = 8
+_NOTABLE_SHARE = 0.08
 
 
 class Categories(NamedTuple):
@@ -87,6 +89,17 @@ def count_numbers(periods: Periods, features: Sequence[exp.Expr], edges: Sequenc
             for slot, is_constant in zip(doubtful, same, strict=True):
                 tallies[slot].constant[period] = bool(is_constant)
     return tallies
+
+
+def is_blurred(periods: Periods, exact: exp.Expr, feature: exp.Expr, edges: Sequence[float], tallies: Tallies) -> bool:
+    """Whether a well filled bucket takes several long numbers for one. Only numbers of 12 digits cost a query."""
+    rows = tallies.buckets.sum(axis=0)
+    doubtful = np.flatnonzero(coarse_buckets(edges) & (rows > _NOTABLE_SHARE * rows.sum()))
+    within = [
+        fill("CASE WHEN :x > :low AND :x <= :high THEN :exact END", x=feature, exact=exact, low=low, high=high)
+        for low, high in ((sql.double(edges[bucket - 1]), sql.double(edges[bucket])) for bucket in doubtful)
+    ]
+    return bool(within) and any(periods.relation.warehouse.run(sql.spreads(periods.rows(within), len(within)))[0])
 
 
 def _fill_buckets(tallies: list[Tallies], rows: list[Row]) -> list[Tallies]:

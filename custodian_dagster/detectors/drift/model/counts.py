@@ -15,6 +15,8 @@ Floats = NDArray[np.float64]
 
 PERCENTILES = 100
 TOP_CATEGORIES = 50
+PROMINENT_ONE_IN = 25
+"""A rarer category is counted apart too, if it comes back on some day as one in so many of its values."""
 LONGEST_LABEL = 256
 MIN_LABEL_ROWS = 5
 """A rarer value is counted but never named, which keeps identifiers in the warehouse."""
@@ -35,6 +37,11 @@ def bucket_edges(percentiles: Sequence[float]) -> tuple[float, ...]:
     edges.update(value + abs(value) * _TOLERANCE for value in percentiles)
     edges.update(value - abs(value) * _TOLERANCE for value in alone)
     return tuple(sorted(edge for edge in edges if np.isfinite(edge)))
+
+
+def coarse_buckets(edges: Sequence[float]) -> NDArray[np.bool_]:
+    """For each bucket, whether it passes for one value although it spans several whole numbers."""
+    return single_valued(edges) & (np.abs(np.append(edges, 0)) * 2 * _TOLERANCE >= 1)
 
 
 def single_valued(edges: Sequence[float]) -> NDArray[np.bool_]:
@@ -103,3 +110,5 @@ class ColumnCounts:
     """The reference's commonest categories. One more bucket follows for all the others."""
     new_labels: tuple[str, ...] = ()
     """The commonest of the current day's new categories."""
+    is_blurred: bool = False
+    """Whether many of its numbers differ only in digits that the buckets do not tell apart."""

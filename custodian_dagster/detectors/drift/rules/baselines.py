@@ -34,7 +34,7 @@ def choose_reference(rule: DriftRule, baseline: ColumnBaseline, day: date) -> Re
 
 
 def has_recovered(pin: Pin, verdict: ColumnVerdict) -> bool:
-    has_passed = verdict.reason in ("too_volatile", "free_text", "unsupported_type")
+    has_passed = verdict.reason in ("too_volatile", "free_text", "too_many_digits", "unsupported_type")
     if has_passed and set(pin.checks) <= {Check.PSI, Check.KS}:
         # The rule is no longer `classic`, so these checks will not run again.
         return True

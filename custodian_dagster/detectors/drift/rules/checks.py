@@ -178,7 +178,9 @@ def mix(pair: Comparison) -> Measurement:
     pvalue = min(1.0, float(pvalues.min() * np.count_nonzero(before + after)))
     most = np.abs(shares(after) - shares(before)).argmax()
     moved = f"one category's share went from {percent(shares(before)[most])} to {percent(shares(after)[most])}"
-    return Measurement(Check.MIX, effect, pair.options.floors.mix, usual, pvalue, moved)
+    # The id of a load has a bucket of its own on earlier days, but is among the others on the day that it is new.
+    expected = max(0.0, usually_new(pair) - float(shares(before)[-1]))
+    return Measurement(Check.MIX, effect, pair.options.floors.mix + expected, usual, pvalue, moved)
 
 
 def _later_days(pair: Comparison) -> Tallies:

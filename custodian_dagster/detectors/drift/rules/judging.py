@@ -4,6 +4,7 @@ Under the calibrated rule a check alarms only if it passes three gates: it is si
 checks, its effect reaches a floor, and the effect is well above what the column does on its own from day to day.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -27,7 +28,8 @@ from custodian_dagster.model.text import counted
 
 _VOLATILE_BAR = 0.5
 """When half the values could move without an alarm, passing says nothing."""
-_DATE_PARTS = ("%Y", "%m", "%d", "%j", "%V", "Q", "%Y%m", "%Y-%m", "%Y%m%d", "%B", "%b")
+_MONTHS = [f"{year} {month}" for year in ("", "%Y", "%y") for month in ("%m", "%B", "%b", "M%m", "{q}", "Q{q}")]
+_DATE_PARTS = ("%Y", "%d", "%j", "%V", "%Y%m", "%Y{q}", "%Y%m01", "%Y%m%d", "%Y %m 1", *_MONTHS)
 
 
 def judge_drift(
@@ -114,14 +116,16 @@ def _follows_calendar(counts: ColumnCounts) -> bool:
     seen = [(day, period) for day, period in zip(counts.days, periods, strict=True) if period.rows[0]]
     if len(seen) < 2 or any(period.missing[0] or not period.constant[0] for _, period in seen):
         return False
-    values = {day: _only_value(counts, period) for day, period in seen}
+    values = {day: _pieces(_only_value(counts, period)) for day, period in seen}
     return any(
-        all(
-            value.lstrip("0") == day.strftime(part).replace("Q", str((day.month + 2) // 3)).lstrip("0")
-            for day, value in values.items()
-        )
+        all(value == _pieces(day.strftime(part.format(q=(day.month + 2) // 3))) for day, value in values.items())
         for part in _DATE_PARTS
     )
+
+
+def _pieces(text: str) -> list[str]:
+    """Its words and numbers, whatever their order, case, padding and separators. A leading minus is a sign."""
+    return sorted(piece.lstrip("0") for piece in re.findall(r"^-|\d+|[^\W\d_]+", text.casefold()))
 
 
 def _only_value(counts: ColumnCounts, period: Tallies) -> str:
@@ -193,6 +197,9 @@ def _concluded(pair: Comparison, verdict: ColumnVerdict, checks: list[CheckResul
     if pair.counts.kind is FeatureKind.CATEGORY and usually_new(pair) + _cut_short(pair) >= _VOLATILE_BAR:
         detail = "most of its values are too rare or too long to be compared. Its other checks passed"
         return replace(verdict, state=DriftState.UNMEASURED, reason="free_text", detail=detail)
+    if pair.counts.is_blurred:
+        detail = "its values differ only after 12 digits. If they are codes, name it under `categorical`"
+        return replace(verdict, state=DriftState.UNMEASURED, reason="too_many_digits", detail=detail)
     if is_opaque:
         detail = "values of this type are not compared. Only the share of missing ones was checked, and passed"
         return replace(verdict, state=DriftState.UNMEASURED, reason="unsupported_type", detail=detail)
