@@ -99,6 +99,8 @@ class Table:
     """Whether it may have more columns than this account is shown."""
     alias: str = ""
     """What a query calls it, where its own name would hide a column of that name."""
+    adds_columns: bool = False
+    """Whether it has columns that `partition_of` lacks. It is then a table of its own kind, with its own loads."""
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name

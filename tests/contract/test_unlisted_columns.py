@@ -59,7 +59,7 @@ def test_a_field_is_the_clock_and_never_its_namesake_at_the_top(scratch):
     for clock in (
         {"column": "other.synced"},
         {"column": "audit"},
-        *map(as_in_dbt, ("other.synced", "audit.gone.synced")),
+        *map(as_in_dbt, ("other.synced", "audit.gone.synced", "CURRENT_TIMESTAMP")),
     ):
         assert judged(scratch, **clock)[0].reason == "no_clock", clock
     for name in ("audit.synced", "CAST(audit.synced AS DATE)"):
@@ -125,3 +125,12 @@ def test_a_partition_time_lasts_until_its_partition_ends(scratch, grain, start, 
         assert (drift.counts[0].current.rows[0], volume.rows[-1]) == (1, 1)
     else:
         assert (drift.problem.reason, volume.reason) == ("no_time_column", "no_column")
+
+
+@pytest.mark.on("duckdb")
+def test_an_excluded_field_takes_its_own_fields_with_it(scratch):
+    source_of(scratch, feature_frame(days=2, rows=5))
+    quote = "{'premium': amount, 'holder': {'name': channel}}"
+    scratch.create_as("TABLE", "t", f'SELECT "at", {quote} AS quote FROM features')
+    shard = shard_for(table_source(scratch, "t"), columns="quote.*", exclude="quote.holder")
+    assert count_shard(shard).names == ("quote.premium",)

@@ -53,12 +53,16 @@ class Postgres(Server):
 
     def tables(self) -> list[Table]:
         sql = (
-            "SELECT current_database(), n.nspname, c.relname, c.relkind = 'v', pn.nspname || '.' || p.relname "
+            "SELECT current_database(), n.nspname, c.relname, c.relkind = 'v', pn.nspname || '.' || p.relname, "
+            "p.oid IS NOT NULL AND EXISTS (SELECT FROM pg_catalog.pg_attribute a "
+            "WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attinhcount = 0 AND NOT a.attisdropped) "
             f"FROM {_RELATIONS} LEFT JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid AND i.inhseqno = 1 "
             "LEFT JOIN pg_catalog.pg_class p ON p.oid = i.inhparent "
             "LEFT JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace ORDER BY 2, 3"
         )
-        return [Table(row[0], row[1], row[2], row[3], partition_of=row[4]) for row in self._fetch(sql)]
+        return [
+            Table(row[0], row[1], row[2], row[3], partition_of=row[4], adds_columns=row[5]) for row in self._fetch(sql)
+        ]
 
     def _columns(self, tables: Sequence[Table]) -> list[Row]:
         condition = f"c.relname IN ({self._texts(table.name for table in tables)})"

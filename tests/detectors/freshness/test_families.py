@@ -75,3 +75,22 @@ def test_the_next_shard_closes_the_incident_of_the_last_by_the_catalogues_clock_
     assert (set(states.values()), findings) == ({"FRESH"}, [])
     [incident] = site.incidents().values()
     assert "It is now judged with a.events_20260310." in incident["status"]["message"]
+
+
+def test_a_table_that_inherits_some_of_its_columns_is_no_partition(site):
+    shop = Database(
+        site,
+        """
+        CREATE TABLE audited (at timestamptz);
+        CREATE TABLE orders (total int) INHERITS (audited);
+        CREATE TABLE orders_2025 () INHERITS (orders);
+        CREATE TABLE refunds (reason text) INHERITS (audited);
+        INSERT INTO orders VALUES ('2026-03-10 09:00Z', 1);
+        INSERT INTO orders_2025 VALUES ('2025-06-01Z', 1);
+        INSERT INTO refunds VALUES ('2026-03-01Z', 'late');
+        """,
+    )
+    shop.ingest()
+    shop.configure(freshness=[{**RULE, "match": f"{name}*"} for name in ("audited", "orders", "refunds")])
+    fresh = dict.fromkeys(("audited", "orders", "orders_2025"), "FRESH")
+    assert measure(site) == ({**fresh, "refunds": "STALE"}, ["refunds"])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -126,7 +127,7 @@ def _select(relation: Relation, shard: DriftShard) -> tuple[list[_Feature], dict
         _Feature(column, _kind(column, rule, relation.warehouse.dialect))
         for column in columns
         if column is not time
-        and not any(column_fits(name, rule.exclude) for name in (column.name, *column.path[:1]))
+        and not any(column_fits(name, rule.exclude) for name in (column.name, *accumulate(column.path, "{}.{}".format)))
         and (not rule.columns or column_fits(column.name, named))
     ]
     problems = {

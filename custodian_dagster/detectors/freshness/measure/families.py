@@ -64,7 +64,9 @@ class _Families:
         }:
             # If it has gone since, measuring will say so.
             with suppress(WarehouseDown, QueryFailed), open_warehouse(warehouse) as connection:
-                self._listings[warehouse] = connection.tables()
+                self._listings[warehouse] = [
+                    replace(table, partition_of=None) if table.adds_columns else table for table in connection.tables()
+                ]
         self._roots = {each: roots for each, tables in self._listings.items() if (roots := partition_roots(tables))}
 
     def partition_leaders(self, promised: Collection[str]) -> dict[str, str]:

@@ -138,6 +138,8 @@ def _expression_scan(table: Table, value: exp.Expr, spec: TimeSpec, dialect: str
         inner = inner.this.unnest()
     if column := table.referred_to(inner, dialect):
         return _column_scan(table, column, spec, dialect)
+    if not value.find(exp.Column):
+        raise CannotMeasure(Reason.NO_CLOCK, f"the declared clock reads no column of {table}")
     if dialect == "sqlite":
         return TableScan(table, exp.paren(value), (), spec, "expression", is_native=False)
     instant = exp.Cast(this=value, to=sql_type(ColumnKind.TIMESTAMPTZ, dialect))
