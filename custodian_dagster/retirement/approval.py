@@ -16,7 +16,6 @@ from custodian_dagster.model.times import day, to_millis
 from custodian_dagster.model.writes import Outcome
 from custodian_dagster.retirement.deprecations import ASPECT, in_force, read_deprecations
 from custodian_dagster.retirement.people import approver_urn, reason_text
-from custodian_dagster.retirement.readers import with_every_reader
 from custodian_dagster.retirement.review import (
     ONLY_LOCAL,
     Decided,
@@ -48,8 +47,8 @@ def approve(
     actor, why = approver_urn(by, policy), reason_text(why, required=False)
     # DataHub keeps milliseconds, and the record must agree with the deprecation.
     period = timedelta(seconds=round(length_of(notice, "The notice", policy.notice).total_seconds()))
-    wanted = [*names, replacement] if replacement else names
-    with deciding(run, catalog, read=lambda run: with_every_reader(run, wanted)) as (review, writer):
+    # A whole census: an edge is stored on its consumer, and nothing shows that the change log has lost one.
+    with deciding(run, catalog) as (review, writer):
         if gaps := review.estate.coverage.gaps:
             raise Refused(
                 f"Nothing was approved: the census is partial, so a consumer may have been missed. {sentences(gaps)}"

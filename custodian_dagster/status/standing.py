@@ -147,6 +147,8 @@ class Update:
             return False
         if look:
             return look.seen is Seen.PASSED or (look.seen is Seen.FAILED and fault.is_plain_echo)
+        if self._estate.coverage.merged:
+            return False
         # With no look, its rule is gone, unless the run has said that it could not read something.
         return not (fault.is_incident and (fault.is_written or judgement.notices))
 

@@ -19,10 +19,12 @@ from custodian_dagster.detection.incremental import NeedsWholeCensus, merge_chan
 from custodian_dagster.detection.looking_up import look_up, look_up_with_lineage
 from custodian_dagster.detectors.sweep.detector import detect_sweep
 from custodian_dagster.detectors.sweep.rules.consumers import Consumers
+from custodian_dagster.model import merging
 from custodian_dagster.model.entity import Entity
 from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.times import day
+from custodian_dagster.retirement.approval import approve
 from custodian_dagster.retirement.rejection import reject
 from custodian_dagster.retirement.snoozing import snooze
 from custodian_dagster.status.index import TableIndex
@@ -32,6 +34,8 @@ from custodian_dagster.storage.results import load_result, save_result
 from tests.changes.test_sensor import OLD, old_table, watched
 from tests.support.aspects import dashboard, removed, table, tags, urn, used_pair
 from tests.support.models import schema
+from tests.support.retirement import OLD as RETIRED
+from tests.support.retirement import decide, now, row_of, stage, sweep, usage_on
 
 STAGED = ["custodian.deprecation_candidate"]
 
@@ -40,8 +44,8 @@ def results(site):
     return Results(site.settings.storage_url)
 
 
-def take_whole(site, now=None):
-    with site.open_run(now=now, write=True) as run:
+def take_whole(site, at=None):
+    with site.open_run(now=at, write=True) as run:
         census = run.census_to_judge()
     save_result(results(site).of_day(Results.CENSUS, day(census.observed_at)), census)
     return census
@@ -157,6 +161,50 @@ def test_a_merged_census_unstages_and_never_stages(site):
     assert site.tags(urn(OLD)) == []
     site.detect(detect_sweep, datetime.now(UTC))
     assert site.tags(urn(new)) == STAGED
+
+
+def swept_near(site, *changed, **options):
+    census, scope = merge(site, *changed), Scope(changed=changed)
+    return site.detect(lambda _, run: detect_sweep(census, run), now(), scope=scope, **options)[0]
+
+
+def test_a_tick_does_not_call_usage_unobserved_that_it_only_did_not_read(site):
+    measured, unmeasured = urn("shop.measured"), urn("shop.unmeasured")
+    site.add(used_pair())
+    take_whole(site)
+    site.add(*(table(each, owner="ops", description="Orders") for each in (measured, unmeasured)))
+    site.add(usage_on(measured, range(-40, 0)))
+    rows = {row.urn: row for row in swept_near(site, measured, unmeasured).rows}
+    assert (rows[measured].verdict, rows[measured].reasons) == ("UNKNOWN", ("merged_census",))
+    assert rows[unmeasured].verdict == "ORPHAN" and "usage_not_observed" in rows[unmeasured].reasons
+    assert "no_queries" in row_of(sweep(site), measured).reasons
+
+
+def test_a_tick_ends_no_proposal_of_a_dry_run_until_it_sees_a_need(site):
+    site.add(used_pair(), old_table())
+    assert site.cli("run", "--only", "sweep").status == 0
+
+    def is_proposed():
+        return "looks unused" in site.cli("status", OLD).stdout
+
+    assert is_proposed()
+    site.add(table(OLD, globalTags=tags("bronze")))
+    assert swept_near(site, urn(OLD), write=False).judgement.closing(urn(OLD), urn(OLD)) is None
+    assert site.cli("watch", "--once").status == 0 and is_proposed()
+    site.add(dashboard("audit", OLD))
+    assert site.cli("watch", "--once").status == 0 and not is_proposed()
+
+
+def test_only_a_whole_census_gives_a_drop_statement(site):
+    stage(site)
+    decide(site, approve, [RETIRED], "steward")
+    site.add(usage_on(RETIRED, range(-5, 32)))
+    assert sweep(site, 32).retirements[0].drop_statement
+    census = merging.merged(take_whole(site), (), {}, now(32))
+    site.add(dashboard("sales", "shop.mart", RETIRED))  # The log loses this one.
+    [notice] = site.detect(lambda _, run: detect_sweep(census, run), now(32), now=now(32))[0].retirements
+    assert (notice.state, notice.drop_statement) == ("UNOBSERVED", None)
+    assert sweep(site, 32).retirements[0].state == "DISTURBED"
 
 
 def test_a_tick_says_which_tables_changed_and_how_and_which_census_it_takes(site, monkeypatch):

@@ -35,6 +35,8 @@ from tests.support.retirement import (
     usage_on,
 )
 
+SCHEMA = "urn:li:container:public"
+
 
 def refused(site, names, by="steward", error=Refused, **options):
     before = snapshot(site)
@@ -83,37 +85,29 @@ def test_a_dashboard_that_the_index_does_not_show_yet_refuses_the_approval(remot
         pytest.param([], "urn:li:dashboard:(looker,sales)", "is no table", id="a-dashboard"),
     ],
 )
-@pytest.mark.parametrize("is_stored", [False, True], ids=["whole", "merged"])
-def test_one_bad_table_names_its_cause_and_stops_them_all(site, change, name, cause, is_stored):
+def test_one_bad_table_names_its_cause_and_stops_them_all(site, change, name, cause):
     stage(site, twin=True)
-    if is_stored:
-        take_whole(site)
     site.add(change)
     assert cause in refused(site, [OTHER, name])
 
 
-def test_with_a_stored_census_an_approval_scans_nothing(remote_site):
-    stage(remote_site, twin=True)
-    take_whole(remote_site)
-    remote_site.add(dashboard("late", OTHER))
-    remote_site.gms.requests.clear()
-    assert "Feeds late (dashboard)" in refused(remote_site, [OTHER])
-    assert not decide(remote_site, approve, ["old"], "steward", replacement="shop.mart").problem
-    assert is_deprecated(remote_site) and is_deprecated(remote_site, TWIN)
-    assert not remote_site.gms.requests["scroll"]
-
-
-@pytest.mark.parametrize("fault", ["refused", "silent"])
-def test_a_consumer_that_the_change_log_does_not_tell_of_refuses_the_approval(remote_site, fault):
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        pytest.param(dashboard("late", OLD), "Feeds late (dashboard)", id="a-new-dashboard"),
+        pytest.param(dashboard("sales", "shop.mart", OLD), "Feeds sales (dashboard)", id="a-known-dashboard"),
+        pytest.param(table("shop.mart", reads=["shop.source", OLD]), "Feeds shop.mart", id="a-known-table"),
+        pytest.param([Write(SCHEMA, "globalTags", tags("legal_hold"))], "SPARED (legal_hold)", id="a-held-schema"),
+    ],
+)
+def test_a_need_that_the_change_log_does_not_tell_of_refuses_the_approval(remote_site, change, cause):
     stage(remote_site)
+    remote_site.add([Write(OLD, "container", {"container": SCHEMA}), Write(SCHEMA, "globalTags", tags())])
     census = take_whole(remote_site)
-    remote_site.add(dashboard("late", OLD))
-    if fault == "refused":
-        remote_site.gms.faults.forbidden_events = True
-    else:
-        later = replace(census, log_offset=remote_site.catalog.changes(None).offset)
-        save_result(Results(remote_site.settings.storage_url).latest(Results.CENSUS), later)
-    assert "Feeds late (dashboard)" in refused(remote_site, ["old"])
+    remote_site.add(change)
+    later = replace(census, log_offset=remote_site.catalog.changes(None).offset)
+    save_result(Results(remote_site.settings.storage_url).latest(Results.CENSUS), later)
+    assert cause in refused(remote_site, ["old"])
 
 
 QUERY, RUN = "urn:li:query:q", "urn:li:dataProcessInstance:r"

@@ -33,6 +33,7 @@ from custodian_dagster.model.text import byte_size, counted, some_of
 from custodian_dagster.model.times import day, is_ahead
 
 NAME = "sweep"
+_UNWEIGHED = "merged_census"
 _ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
 
 
@@ -80,7 +81,7 @@ def detect_sweep(estate: Estate, run: Run) -> Detected[DeadnessScores]:
     # A partial census stages nothing. It unstages only on what it did see: a consumer, a read or a hold.
     decided = [row for row in rows if complete or row.verdict is not Verdict.UNKNOWN]
     decided = [row for row in decided if WAREHOUSE_UNREAD not in row.reasons]
-    judged = {row.urn for row in decided}
+    judged = {row.urn for row in decided if _UNWEIGHED not in row.reasons}
     deleted = [urn for urn in ledger.staged if complete and not estate.lineage.is_live(urn)]
     judged.update(deleted)
     candidates = [row for row in decided if row.verdict is Verdict.CANDIDATE]
@@ -136,7 +137,7 @@ def _unless_new(row: Deadness, estate: Estate, ledger: Ledger) -> Deadness:
     if row.urn in ledger.staged or not (row.verdict is Verdict.CANDIDATE or is_unweighed):
         return row
     evidence = ("Nothing seems to consume it. Only a whole census proposes a table.",)
-    return replace(row, verdict=Verdict.UNKNOWN, reasons=("merged_census",), evidence=evidence, frees=())
+    return replace(row, verdict=Verdict.UNKNOWN, reasons=(_UNWEIGHED,), evidence=evidence, frees=())
 
 
 def _stage(

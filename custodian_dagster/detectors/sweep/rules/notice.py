@@ -107,6 +107,8 @@ def _progress(
             NoticeState.RUNNING,
             f"The notice was quiet, but that of {_labels(estate, waiting)} in its cycle runs on.",
         )
+    if estate.coverage.merged:
+        return NoticeState.UNOBSERVED, "The notice seems quiet. Only a whole census can rule out a new consumer."
     clear = f"Usage was observed and zero from {day(approved_at)} to {day(removal_at)}, and since."
     return NoticeState.CLEAR, f"{clear} {retired.row.blind_spot}".strip()
 
