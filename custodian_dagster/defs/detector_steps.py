@@ -20,6 +20,7 @@ from custodian_dagster.detection.recent_decisions import overtaking, with_decisi
 from custodian_dagster.detection.run import Run
 from custodian_dagster.detection.snoozes import standing_snoozes, with_snoozes
 from custodian_dagster.model.estate import Estate
+from custodian_dagster.render.commands import with_shared_program
 from custodian_dagster.render.section import Subject
 from custodian_dagster.reporting.causes import SNOOZED, Causes, snoozes_text
 from custodian_dagster.status.recording import record_result
@@ -82,7 +83,7 @@ class DetectorSteps:
                 break
         if self.detector.reads_manifest and (notice := outdated_notice(run.settings)):
             judgement = replace(judgement, notices=(*judgement.notices, notice))
-        result = replace(result, judgement=judgement)
+        result = replace(result, judgement=with_shared_program(judgement, run.settings))
         run.owner_names.of([owner for each in judgement.findings for owner in each.owners])
         record_result(self.detector, result, estate, run)
         causes = self._causes(result, estate, run)

@@ -37,14 +37,19 @@ _LOSES_DATA = {Topic.UNADAPTED, Topic.ACCESS, Topic.PAUSED, Topic.HALTED, Topic.
 
 
 def recommend(
-    estate: Estate, target: str, cause: Clue | None, owners: Sequence[str], unowned: Sequence[str]
+    estate: Estate,
+    target: str,
+    cause: Clue | None,
+    owners: Sequence[str],
+    unowned: Sequence[str],
+    called: str = "custodian",
 ) -> list[str]:
     actions = _mend(estate, target, cause) if cause else _look_further(estate, target)
     if owners:
         actions.append(f"Tell the owners: {some_of([*owners], 8)}.")
     if unowned:
         actions.append(f"Find an owner for {counted(len(unowned), 'asset')} with none.")
-    return [*actions, f"Once it is mended, close this with: custodian investigate {_argument(estate, target)} --close"]
+    return [*actions, f"Once it is mended, close this with: {called} investigate {_argument(estate, target)} --close"]
 
 
 def _mend(estate: Estate, target: str, cause: Clue) -> list[str]:

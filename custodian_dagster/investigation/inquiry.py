@@ -24,6 +24,7 @@ from custodian_dagster.model.investigation import Clue, EarlierPostMortem, Event
 from custodian_dagster.model.text import counted, one_line, shorten
 from custodian_dagster.model.urns import entity_type
 from custodian_dagster.narration.client import LlmClient
+from custodian_dagster.render.commands import shared_program
 from custodian_dagster.storage.files import StorageError
 from custodian_dagster.writeback.notes import without_notes
 
@@ -104,7 +105,9 @@ def investigate(
         also_fed=tuple(sorted(also_fed)),
         owners=owners,
         unowned=tuple(unowned),
-        actions=tuple(recommend(estate, target, cause, list(owner_names.values()), unowned)),
+        actions=tuple(
+            recommend(estate, target, cause, list(owner_names.values()), unowned, shared_program(run.settings))
+        ),
         timeline=_timeline(evidence, suspects, case),
         earlier=tuple(cited),
         checked=tuple(evidence.checked),

@@ -41,6 +41,14 @@ def test_each_kind_of_command_in_the_demos_report_runs(built_demo, demo_site, mo
         assert "is already retired" in done.stderr if verb == "reject" else done.status == 0, done.stderr
 
 
+def test_the_demos_incidents_and_post_mortem_give_commands_for_the_demo(demo_site):
+    incidents = " ".join(each["description"] for each in demo_site.incidents().values()).replace("\\", "")
+    assert set(re.findall(r"`custodian (\S+ \S+)", incidents)) == {"--demo accept"}
+    pages = (demo_site.aspect(each, "documentInfo") for each in demo_site.catalog.list_urns("document"))
+    (page,) = (each["contents"]["text"] for each in pages if each["title"].startswith("Post-mortem"))
+    assert "custodian --demo investigate shop.billing.fct_subscriptions --close" in page.replace("\\", "")
+
+
 @pytest.mark.parametrize("name", ["shop.orders", "it's; `id` $HOME", "--yes"])
 def test_a_table_is_one_argument_that_means_only_it(name):
     table, twin = dataset(name), replace(dataset(name), urn=urn(name, "mysql"))
