@@ -17,6 +17,7 @@ from custodian_dagster.model.acceptance import Acceptance, Taken
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate, NoSuchEntity
 from custodian_dagster.model.writes import Outcome, Receipts
+from custodian_dagster.render.commands import with_shared_program
 from custodian_dagster.storage.lock import history_lock, writer_lock
 from custodian_dagster.writeback.apply import apply_plan
 from custodian_dagster.writeback.plan import plan_writes
@@ -71,7 +72,7 @@ def accept(request: Acceptance, run: Run, catalog: Catalog) -> Accepted:
 
 
 def _write(answers: Sequence[Taken], estate: Estate, run: Run, catalog: Catalog) -> Receipts:
-    judgements = [each.judgement for each in answers if each.judgement]
+    judgements = [with_shared_program(each.judgement, run.settings) for each in answers if each.judgement]
     with writer_lock(run.settings):
         findings = with_owner_names(collect_findings(judgements, estate, run.now, ownership()), run.owner_names)
         plan = plan_writes(findings, catalog, run.state, run.settings.daily_limits, datetime.now(UTC))
@@ -81,10 +82,11 @@ def _write(answers: Sequence[Taken], estate: Estate, run: Run, catalog: Catalog)
         for detector in plan.detectors:
             advance(run.state, detector, datetime.now(UTC))
         receipts = apply_plan(plan, catalog, run.state, run.settings)
-        for judgement in judgements:
-            # What the acceptance has left standing, such as another column's break, is still news.
-            settled = judgement.judged.difference(finding.urn for finding in judgement.findings)
-            note_decision(run.state, settled, [judgement.detector])
+        for each in answers:
+            if judgement := each.judgement:
+                # What the acceptance has left standing, such as another column's break, is still news.
+                settled = judgement.judged.difference(finding.urn for finding in judgement.findings)
+                note_decision(run.state, settled if each.settled is None else each.settled, [judgement.detector])
         for each in () if receipts.having(Outcome.FAILED) else answers:
             keep_state(run.state, each.keep)
     return receipts

@@ -45,3 +45,5 @@ class Taken:
     """State to store once the decision is in the catalogue."""
     hint: str = ""
     """What to try if nothing was accepted."""
+    settled: frozenset[str] | None = None
+    """The tables on which no finding is left, where the judgement does not tell."""

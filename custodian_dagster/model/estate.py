@@ -19,7 +19,7 @@ from custodian_dagster.model.lineage import Lineage
 from custodian_dagster.model.text import some_of
 from custodian_dagster.model.urns import decoded, short_name
 
-_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{24}")
+OPAQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{24}")
 COLLAPSED = "The catalogue has collapsed"
 
 
@@ -150,7 +150,7 @@ class Estate:
 
     def name_and_kind(self, entity: Entity) -> tuple[str, str]:
         name = entity.name
-        if entity.title and (found := _ID.search(name)):
+        if entity.title and (found := OPAQUE_ID.search(name)):
             name = entity.title if self._titles[entity.title] <= 1 else f"{entity.title} {found.group()[:8]}"
         return name, str(entity.platform if entity.type == "dataset" else entity.type)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from custodian_dagster.detectors.sweep.model.labels import DEPRECATION_CANDIDATE
 from custodian_dagster.model.entity import Deprecation, Entity
-from custodian_dagster.model.estate import AmbiguousName, Estate, NoSuchEntity
+from custodian_dagster.model.estate import OPAQUE_ID, AmbiguousName, Estate, NoSuchEntity
 from custodian_dagster.model.urns import decoded
 from custodian_dagster.settings import Settings
 from custodian_dagster.status.database import Database
@@ -54,7 +54,8 @@ class Node(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     @property
     def name(self) -> str:
-        return self.members[0].name
+        first = self.members[0]
+        return first.title if first.title and OPAQUE_ID.search(first.name) else first.name
 
     def entities(self) -> list[Entity]:
         return [

@@ -218,6 +218,7 @@ def test_a_run_that_failed_died_or_never_began_is_tried_three_times(site, fate):
     sensor.definitions = all_definitions(Wiring(site.settings.model_copy(update={"watch": watch})))
     site.add(dashboard("a", OLD))
     assert [sensor.tick(then=fate) for _ in range(4)] == [SWEEP, SWEEP, SWEEP, None]
+    assert sensor.said.startswith("3 runs have failed, so this waits for the daily run: dashboard a (definition).")
 
 
 def test_a_property_scans_no_warehouse_unless_one_can_hold_a_promise(site):

@@ -40,6 +40,13 @@ def partial(*lost):
     return cut
 
 
+def test_a_table_whose_name_is_an_id_goes_by_its_title(shop):
+    opaque = urn("site.f8fb6a0b-7be6-690b-cc45-3c6e0fd2bcde", "tableau")
+    shop.site.add([Write(opaque, "datasetProperties", {"name": "Orders By Day"})])
+    shop.run("schema")
+    assert table_status(opaque).name == "Orders By Day"
+
+
 @pytest.mark.parametrize("write", [True, False], ids=["written", "dry"])
 def test_a_stalled_source_and_its_recovery(shop, write):
     shop.stall().run("freshness", "schema", write=write)

@@ -105,7 +105,7 @@ def _tick(
         raise CatalogError(f"The catalogue could not be read, so its changes wait for the next tick. {error}") from None
     cursor.position = seen.position
     cursor.waiting.merge(seen.changes)
-    attempt = 1
+    attempt, said = 1, "Nothing changed that a detector rests on."
     if request := cursor.request:
         records = instance.get_run_records(dg.RunsFilter(tags={REQUEST_TAG: request.key}), limit=1)
         run = records[0].dagster_run if records else None
@@ -121,11 +121,13 @@ def _tick(
             attempt = request.attempt + 1
         elif not (run and run.is_success):
             cursor.waiting.merge(request.changes.as_idle())
+            why = "The run was cancelled" if is_settled else f"{_MOST_ATTEMPTS} runs have failed"
+            said = f"{why}, so this waits for the daily run: {request.changes.in_words()}."
     changes, cursor.waiting, cursor.request = cursor.waiting, Changes(), None
     changes.detectors -= {name for name, each in all_detectors().items() if not each.wakes_on.applies(settings)}
     if not (detectors := [name for name in all_detectors() if name in changes.detectors]):
         cursor.waiting = changes.as_idle()
-        return dg.SkipReason(f"Nothing changed that a detector rests on. {seen.remark}".strip())
+        return dg.SkipReason(f"{said} {seen.remark}".strip())
     cursor.request = _Request(uuid.uuid4().hex, changes, attempt)
     whole, words = _why_whole(settings, changes, now), changes.in_words()
     options = {"changed": sorted(changes.urns), "also_changed": sorted(changes.idle - changes.urns)}

@@ -1,6 +1,6 @@
 """Taking a difference between two definitions of a metric as intended, until either changes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from custodian_dagster.detection.run import Run
@@ -21,6 +21,7 @@ class AcceptedMetric:
     """The records to keep, and the removal of `metric_nonconforming` where nothing else earns it."""
     sentences: tuple[str, ...]
     keep: Mapping[str, object] = field(default_factory=dict)
+    settled: frozenset[str] = frozenset()
 
 
 def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str, why: str = "") -> AcceptedMetric:
@@ -34,7 +35,7 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
         canonical = audit.library.assets[each.canonical.model]
         is_meant = each.name.casefold() == metric.strip().casefold() and asset.name in (canonical.name, canonical.host)
         if is_meant and audit.change_of(each):
-            return _accept_definition(audit, run, each, f"{by} ({why})" if why else by)
+            return _accept_definition(audit, estate, run, each, f"{by} ({why})" if why else by)
     found, members = _divergent_members(audit, asset.name, metric)
     records, sentences = [], []
     for rival in dict.fromkeys(member.copy_of or member.ref for member in members):
@@ -57,14 +58,21 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
         for member in found.members
         if acceptance_key(found.canonical, member.copy_of or member.ref) in keys
         for urn in audit.library.assets[member.ref.model].urns
-        if METRIC_NONCONFORMING in estate.entities[urn].tags
     }
-    marks = tuple(mark for mark in rejudged.judgement.marks if mark.urn in accepted)
+    tagged = {urn for urn in accepted if METRIC_NONCONFORMING in estate.entities[urn].tags}
+    marks = tuple(mark for mark in rejudged.judgement.marks if mark.urn in tagged)
     judged = frozenset(mark.urn for mark in marks)
-    return AcceptedMetric(Judgement(NAME, run.now, judged, marks=marks, records=tuple(records)), tuple(sentences))
+    judgement = Judgement(NAME, run.now, judged, marks=marks, records=tuple(records))
+    return AcceptedMetric(judgement, tuple(sentences), settled=_settled(estate, accepted, rejudged.judgement))
 
 
-def _accept_definition(audit: Audit, run: Run, metric: Metric, signature: str) -> AcceptedMetric:
+def _settled(estate: Estate, urns: Iterable[str], rejudged: Judgement) -> frozenset[str]:
+    """A table may still differ in another metric."""
+    left = {finding.urn for finding in rejudged.findings}
+    return frozenset(urn for urn in urns if left.isdisjoint(estate.lineage.siblings(urn)))
+
+
+def _accept_definition(audit: Audit, estate: Estate, run: Run, metric: Metric, signature: str) -> AcceptedMetric:
     """The new definition becomes the agreed one, and its term loses the warning."""
     audit.definitions.accept(metric, signature)
     record, keep = audit.definitions.records[metric.name.casefold()], audit.definitions.keep
@@ -73,7 +81,8 @@ def _accept_definition(audit: Audit, run: Run, metric: Metric, signature: str) -
     marks = tuple(mark for mark in rejudged.marks for term in terms if mark.urn == term.urn)
     judged = frozenset(mark.urn for mark in marks)
     judgement = Judgement(NAME, run.now, judged, marks=marks, terms=terms, records=(record,))
-    return AcceptedMetric(judgement, (f"{metric.canonical} as it is now defines {metric.name}.",), keep)
+    settled = judged | _settled(estate, audit.library.assets[metric.canonical.model].urns, rejudged)
+    return AcceptedMetric(judgement, (f"{metric.canonical} as it is now defines {metric.name}.",), keep, settled)
 
 
 def _divergent_members(audit: Audit, model: str, name: str) -> tuple[Metric, list[Member]]:

@@ -28,7 +28,7 @@ def _accept(request: Acceptance, estate: Estate, run: Run) -> Taken | None:
     from custodian_dagster.detectors.metrics.acceptance import accept_metric
 
     accepted = accept_metric(estate, run, request.table, request.metric, by=request.by, why=request.why)
-    return Taken("difference", accepted.judgement, accepted.sentences, accepted.keep)
+    return Taken("difference", accepted.judgement, accepted.sentences, accepted.keep, settled=accepted.settled)
 
 
 def _differences(finding: Finding) -> list[tuple[str, str]]:

@@ -115,6 +115,25 @@ def test_an_accepted_difference_holds_until_a_definition_changes(site):
     assert (result.rows[1].acceptance.lapsed, site.tags(RIVAL)) == (True, NONCONFORMING)
 
 
+@pytest.mark.parametrize("mode", ["--write", "--dry-run"])
+def test_status_drops_a_table_once_all_of_its_differences_are_accepted(site, mode):
+    def two(sql):
+        return sql.replace(" from", ", count(*) as orders from")
+
+    def status(name):
+        return site.cli("status", name, "--json").json["tables"][0]["status"]
+
+    site.add(view(FCT, two(PAID)), view(RIVAL, two(EVERYTHING)))
+    site.configure(metrics=[REVENUE, {"name": "orders", "canonical": "fct.orders"}])
+    assert site.cli("run", "--only", "metrics", mode).status == 0
+    assert site.cli("accept", "rival", "--metric", "revenue").status == 0 and status("rival") == "BROKEN"
+    assert site.cli("accept", "rival", "--metric", "orders").status == 0 and status("rival") == "UNKNOWN"
+
+    site.add(view(FCT, two(PAID).replace("sum(amount)", "sum(amount + tax)")))
+    assert site.cli("run", "--only", "metrics", mode).status == 0 and status("fct") == "BROKEN"
+    assert site.cli("accept", "fct", "--metric", "revenue").status == 0 and status("fct") == "UNKNOWN"
+
+
 @pytest.mark.parametrize(
     ("table", "metric", "message"), [("fct", "revenue", "is the canonical"), ("rival", "gmv", "It has: revenue")]
 )
