@@ -48,6 +48,7 @@ def test_a_symptoms_page_names_its_root_from_the_run_that_found_both(demo_site):
 
 
 def test_a_second_run_writes_nothing_and_ignores_a_configured_server(demo_site, monkeypatch):
+    monkeypatch.setenv("CUSTODIAN_HOME", str(demo_site.folder.parent))
     monkeypatch.setenv("DATAHUB_GMS_URL", "not even an address")
     printed = demo_site.cli("run", "--json")
     assert printed.status == 0, printed.stderr
