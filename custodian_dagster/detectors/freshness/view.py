@@ -147,7 +147,8 @@ def cells(subject: Subject, row: FreshnessRow) -> list[Cell | str]:
         advice = f"Echo of {subject.estate.name(row.root)}"
     elif row.attribution:
         advice = f"{'Critical root' if row.severity == 'critical' else 'Root'}: {row.attribution}"
-    notes = filter(None, (advice, *row.caveats, row.declared_by and f"Declared by {row.declared_by}"))
+    caveats = (each[:1].upper() + each[1:] for each in row.caveats)
+    notes = filter(None, (advice, *caveats, row.declared_by and f"Declared by {row.declared_by}"))
     return [
         subject.entity(row.urn, row.target),
         _state(row),

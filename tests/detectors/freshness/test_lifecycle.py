@@ -10,10 +10,11 @@ from custodian_dagster.catalog.protocol import Write
 from custodian_dagster.definitions import build_definitions
 from custodian_dagster.detection.measured import newest_rows
 from custodian_dagster.detectors.freshness.detector import detect_freshness
-from custodian_dagster.detectors.freshness.view import failures
+from custodian_dagster.detectors.freshness.view import cells, failures
 from custodian_dagster.model.estate import Coverage, TypeCoverage
 from custodian_dagster.model.scope import Scope
 from custodian_dagster.model.urns import dataset_urn
+from custodian_dagster.render.section import Subject
 from tests.support.aspects import NOW, PERSON, STAMP, dashboard, operation, table, tags
 from tests.support.warehouses import ScratchWarehouse
 
@@ -324,3 +325,9 @@ def test_a_fresh_tables_evidence_follows_its_promise(pipeline):
     pipeline.lake.insert("control", ["2026-03-10 12:30:00"])
     pipeline.run(LATER)
     assert pipeline.receipts.rows == ()
+
+
+def test_a_caveat_is_shown_as_a_sentence(pipeline):
+    row = pipeline.run()[CONTROL]
+    with pipeline.site.open_run(NOW) as run:
+        assert "No zone is declared, so UTC is assumed." in repr(cells(Subject(None, run.census()), row)[-1])

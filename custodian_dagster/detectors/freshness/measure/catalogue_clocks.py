@@ -15,7 +15,7 @@ from custodian_dagster.model.times import from_millis
 _RECENT_OPERATIONS = 50
 _CAUTIONS = {
     CatalogueClock.OPERATION: "the catalogue says that something was written, not how new the data is",
-    CatalogueClock.LAST_MODIFIED: "lastModified also moves on DDL and maintenance, so the data may be older",
+    CatalogueClock.LAST_MODIFIED: "its lastModified also moves on DDL and maintenance, so the data may be older",
 }
 _ADVICE = {
     CatalogueClock.OPERATION: "Turn on operational stats in its ingestion, or name a `column`.",
