@@ -106,6 +106,15 @@ def test_another_way_to_say_it_is_no_change(tmp_path, edits):
     assert not_unchanged(compared(tmp_path, *edits)) == {}
 
 
+def test_the_order_in_which_inputs_are_listed_is_no_change(tmp_path):
+    inputs = [{"name": "first_orders", "alias": "today"}, NOW_AND_THEN[1]]
+    base, head = (
+        project(tmp_path / side, (json.dumps(NOW_AND_THEN), json.dumps(listed)))
+        for side, listed in (("base", inputs), ("head", inputs[::-1]))
+    )
+    assert not_unchanged(diff_projects(base, head, Settings(metric_options={"counterexamples": 0}))) == {}
+
+
 def test_a_metric_with_no_total_follows_its_measure(tmp_path):
     found = compared(tmp_path, ('"expr": "amount"', '"expr": "amount - tax"'))
     assert not_unchanged(found) == dict.fromkeys(("sales", "rolling", "growth", "big_orders"), "changed")
@@ -165,14 +174,29 @@ def test_another_way_of_loading_is_not_taken_for_no_change(tmp_path, old, new, c
     assert [row.change for row in found.metrics] == [change] * 2 * bool(change)
 
 
+@pytest.mark.parametrize(
+    "raw",
+    [
+        "{% if not is_incremental() %} {% else %} where day >= last {% endif %}",
+        "{% if is_incremental() %} where {% if var('eu') %} eu and {% endif %} day >= last {% endif %}",
+    ],
+)
+def test_a_load_window_is_seen_in_whichever_branch_it_stands(tmp_path, raw):
+    found = compared(tmp_path, ("day >=", "day >"), models={"daily": DAILY | {"raw_code": raw}})
+    assert [row.change for row in found.metrics] == ["unknown"]
+
+
+@pytest.mark.parametrize("given_by", ["var('start')", "launch()"])
 @pytest.mark.parametrize(("start", "changes"), [("2020-01-01", []), ("2021-01-01", ["changed"])])
-def test_a_variables_date_is_told_from_the_clocks(tmp_path, start, changes):
+def test_a_variables_or_macros_date_is_told_from_the_clocks(tmp_path, given_by, start, changes):
     def side(name, first, today):
         sql = f"select sum(amount) as revenue from wh.raw.orders where ordered_at between '{first}' and '{today}'"
-        node = model_node("fct", sql, raw_code="{{ var('start') }} {{ run_started_at }}")
-        return project(
-            tmp_path / name, ('"postgres"', f'"postgres", "generated_at": "{today}T08"'), models={"fct": node}
-        )
+        macros = {"macro.shop.launch": {"package_name": "shop", "macro_sql": first}} if "launch" in given_by else {}
+        raw = f"{{{{ {given_by} }}}} {{{{ run_started_at }}}}"
+        node = model_node("fct", sql, raw_code=raw, depends_on={"macros": [*macros]})
+        (tmp_path / name).mkdir()
+        metadata = {"adapter_type": "postgres", "generated_at": f"{today}T08"}
+        return write_manifest(tmp_path / name, {"fct": node}, macros=macros, metadata=metadata)
 
     found = diff_projects(
         side("base", "2020-01-01", "2026-03-02"),

@@ -94,6 +94,19 @@ def test_one_feeds_share_of_a_metric_is_no_rival_if_its_model_is_named_for_the_f
     assert list(declared(models)) == ["board_sales.revenue"]
 
 
+@pytest.mark.parametrize(
+    ("formula", "second"), [("a.amount - b.amount", "amount"), ("a.amount + b.shipping", "shipping")]
+)
+def test_one_term_of_a_formula_is_no_share_of_it(formula, second):
+    models = {
+        "int_orders": "select sum(amount) as amount from orders",
+        "int_invoices": f"select sum(amount) as {second} from invoices",
+        "fct": f"select {formula} as revenue from int_orders a cross join int_invoices b",
+        "orders_daily": CANONICAL,
+    }
+    assert declared(models)["orders_daily.revenue"].comparison.verdict == "DIVERGENT"
+
+
 def test_a_copy_shares_its_origins_verdict_until_it_drops_rows():
     members = declared(
         {

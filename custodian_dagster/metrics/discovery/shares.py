@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from custodian_dagster.metrics.discovery.names import read_name
 from custodian_dagster.metrics.discovery.subjects import table_words
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
 from custodian_dagster.metrics.sources.library import HELPER_WORDS, Library
@@ -27,12 +28,16 @@ class Shares:
 
     def _feeds_of(self, whole: ColumnFacts) -> _Feeds:
         feeds: _Feeds = defaultdict(set)
+        namesakes: set[frozenset[str]] = set()
         for ref in self._library.project.made_from(whole.ref):
             if (facts := self._facts.get(ref)) and facts.is_measure and frozenset() < _tables(facts) < _tables(whole):
                 feeds[_tables(facts)] |= self._words(ref)
+                # Orders are no feed of `orders.amount - refunds.amount AS revenue`: each feed gives the metric itself.
+                if read_name(ref.column).key <= read_name(whole.ref.column).key:
+                    namesakes.add(_tables(facts))
         uses = Counter(word for words in feeds.values() for word in words)
         own = {tables: {word for word in words if uses[word] == 1} for tables, words in feeds.items()}
-        return own if len(feeds) > 1 else {}
+        return {tables: own[tables] for tables in namesakes} if len(namesakes) > 1 else {}
 
     def _words(self, ref: ColumnRef) -> set[str]:
         return {*table_words(self._library.assets[ref.model].label)} - HELPER_WORDS

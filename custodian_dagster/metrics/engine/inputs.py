@@ -34,7 +34,7 @@ class Model:
     edition: str = ""
     """Tells two versions of one model apart. Each selects the parents of its own edition, where there are any."""
     compiled_on: str = ""
-    """The day, where a date in the SQL may come from a variable as well as from the clock."""
+    """The day, where a date in the SQL may come from a variable or a macro as well as from the clock."""
 
 
 @dataclass(frozen=True)

@@ -228,10 +228,13 @@ class Formulas:
         return Formula(parents[0], sql, (self._assets[parents[0]].model.relations[0], *joins))
 
     def _combined(self, sql: str, inputs: Mapping[str, Node], context: _Context) -> Formula:
-        parts = {alias.lower(): self._input(item, context) for alias, item in inputs.items()}
+        # Two versions are compared input by input, and the order in which they are listed means nothing.
+        used = [*re.findall(r"\w+", sql.lower()), *sorted(map(str.lower, inputs))]
+        in_order = sorted(inputs, key=lambda alias: used.index(alias.lower()))
+        parts = {alias.lower(): self._input(inputs[alias], context) for alias in in_order}
         if not parts:
             raise NotComparable("it has no input metrics")
-        host = next(iter(parts.values())).node_id
+        host = parts[next(iter(inputs)).lower()].node_id
         on_one_model = all(part.node_id == host and part.tables for part in parts.values())
         dialect = self._assets[host].model.dialect
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from custodian_dagster.dbt.artifacts import read_artifact
@@ -19,7 +20,7 @@ from custodian_dagster.model.urns import digest
 NOT_COMPILED = "not compiled: run `dbt compile`"
 
 _INCREMENTAL_BLOCK = re.compile(r"\{%-?\s*if\s+is_incremental\(\)\s*-?%\}((?:(?!\{%).)*)\{%-?\s*endif\s*-?%\}", re.S)
-_ANY_INCREMENTAL_BLOCK = re.compile(r"is_incremental\(\)(.*?)\{%-?\s*(?:else|endif)", re.S)
+_BRANCH = re.compile(r"(\{%-?\s*(if|elif|else|endif)\b.*?%\})", re.S)
 _READS_THE_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime|date_spine")
 _READS_THE_DATA = re.compile(r"run_query|statement\(|get_single_value|get_column_values")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
@@ -129,7 +130,9 @@ def _source(
         columns = catalog.get(node_id) or {name: kind for name, kind in documented.items() if kind}
         relation = _relation(node)
         if node_id in names:
-            model = _model(node, names[node_id], dialect, asserted[node_id], columns, compiled_on)
+            model = _model(node, names[node_id], dialect, asserted[node_id], columns)
+            if model.template and _may_be_given_a_date(node, manifest.get("macros") or {}):
+                model = replace(model, compiled_on=compiled_on)
             known_as = (node_id, f"{node.get('package_name')}.{node['name']}", plain_name(relation))
             assets[node_id] = Asset(model, node["name"], names=known_as, readers=readers[node_id])
         else:
@@ -177,7 +180,20 @@ def _selected_as(node: Node) -> str:
     return str(node.get("alias") or node["name"]) if is_ephemeral else _relation(node)
 
 
-def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dict[str, str], compiled_on: str) -> Model:
+def _may_be_given_a_date(node: Node, macros: Mapping[str, Node]) -> bool:
+    """By a variable, or by a macro of its own package. Not where a date may come from the data, and move at will."""
+    own: dict[str, str] = {}
+    pending = [node]
+    while pending:
+        for key in (pending.pop().get("depends_on") or {}).get("macros") or ():
+            if key not in own and key in macros and macros[key].get("package_name") == node.get("package_name"):
+                own[key] = macros[key].get("macro_sql") or ""
+                pending.append(macros[key])
+    text = " ".join([node.get("raw_code") or node.get("raw_sql") or "", *own.values()])
+    return (bool(own) or "var(" in text) and not _READS_THE_DATA.search(text)
+
+
+def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dict[str, str]) -> Model:
     materialized = (node.get("config") or {}).get("materialized")
     sql = node.get("injected_sql") or node.get("compiled_code") or node.get("compiled_sql")
     problem = None if sql else NOT_COMPILED
@@ -186,7 +202,7 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
     raw = node.get("raw_code") or node.get("raw_sql") or ""
     if sql and materialized == "incremental":
         sql = _without_load_windows(sql, raw)
-    ephemeral, reads_the_clock = materialized == "ephemeral", _READS_THE_CLOCK.search(raw)
+    ephemeral = materialized == "ephemeral"
     return Model(
         name=name,
         sql=sql,
@@ -199,14 +215,23 @@ def _model(node: Node, name: str, dialect: str, asserted: Asserted, columns: dic
         incremental=materialized == "incremental",
         default_schema=".".join(part for part in (node.get("database"), node.get("schema")) if part) or None,
         problem=problem,
-        template=digest(raw) if reads_the_clock else "",
-        compiled_on=compiled_on if reads_the_clock and "var(" in raw and not _READS_THE_DATA.search(raw) else "",
+        template=digest(raw) if _READS_THE_CLOCK.search(raw) else "",
     )
 
 
 def load_logic(raw: str) -> list[str]:
     """The words of what `is_incremental()` switches on."""
-    return _COMMENT.sub(" ", " ".join(_ANY_INCREMENTAL_BLOCK.findall(raw))).lower().split()
+    pieces, kept = _BRANCH.split(raw), []
+    # For each open `if`: whether this branch is for later loads, and whether those after it are.
+    branches: list[tuple[bool, bool]] = []
+    for tag, keyword, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        follows = keyword != "if" and bool(branches) and branches.pop()[1]
+        if keyword != "endif":
+            is_negated = bool(re.search(r"not\s*\(?\s*is_incremental\(", tag))
+            branches.append((follows or ("is_incremental()" in tag and not is_negated), follows or is_negated))
+        if any(is_on for is_on, _ in branches):
+            kept += [tag.strip("{%-}"), text]
+    return _COMMENT.sub(" ", " ".join(kept)).lower().split()
 
 
 def _without_load_windows(compiled: str, raw: str) -> str:
