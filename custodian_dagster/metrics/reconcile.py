@@ -9,6 +9,7 @@ from custodian_dagster.metrics.discovery.families import Families
 from custodian_dagster.metrics.discovery.members import Metric
 from custodian_dagster.metrics.sources.assets import Declaration, Source
 from custodian_dagster.metrics.sources.library import Library
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.settings.metrics import MetricRule
 
 
@@ -18,6 +19,8 @@ class Reconciliation:
     """Declared ones first."""
     unresolved: tuple[Unresolved, ...]
     notes: tuple[str, ...]
+    by_period: tuple[Recipe, ...] = ()
+    """The dbt metrics that have no total. They have no rivals, and their definitions can still change."""
 
 
 def standing_declarations(source: Source, rules: Sequence[MetricRule]) -> tuple[list[Declaration], list[str]]:
@@ -39,4 +42,6 @@ def reconcile(library: Library, rules: Sequence[MetricRule] = (), *, with_discov
     families = Families(library)
     declared, unresolved = declared_metrics(library, families, declarations)
     discovered = discover(library, families, declared) if with_discovery else []
-    return Reconciliation((*declared, *discovered), tuple(unresolved), (*library.source.notes, *notes))
+    names = {each.rule.name.casefold() for each in declarations}
+    by_period = tuple(each for each in library.source.recipes if each.metric.casefold() not in names)
+    return Reconciliation((*declared, *discovered), tuple(unresolved), (*library.source.notes, *notes), by_period)

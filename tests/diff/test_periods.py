@@ -4,17 +4,19 @@ import json
 
 import pytest
 
+from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
 from custodian_dagster.diff.comparison import diff_projects
 from custodian_dagster.diff.view import as_markdown
 from custodian_dagster.settings import Settings
-from tests.support.aspects import table
+from tests.support.aspects import table, urn
 from tests.support.metrics import model_node, write_manifest
 
 ORDERS = (
     "select order_id, customer_id, amount, tax, ordered_at, ordered_at + interval '2 days' as shipped_at, "
     "row_number() over (partition by customer_id order by ordered_at asc) as nth from wh.raw.orders where not is_test"
 )
+HOST = urn("wh.marts.orders")
 DAY, WEEK = {"count": 1, "granularity": "day"}, {"count": 7, "granularity": "day"}
 LATEST = {"name": "ordered", "window_choice": "max", "window_groupings": ["customer"]}
 SEMANTIC_MODEL = {
@@ -135,19 +137,83 @@ def test_a_metric_that_reads_a_removed_time_column_is_its_consumer(tmp_path):
     assert (column.column, {each.name for each in column.consumers}) == ("ordered_at", {each[0] for each in METRICS})
 
 
-def test_another_time_dimension_is_a_changed_definition(site, tmp_path):
-    def findings(*edits):
+@pytest.fixture
+def daily(site, tmp_path):
+    """Judges the project with some edits, after a first run without them."""
+
+    def run(*edits):
         site.configure(dbt={"manifest": str(project(tmp_path / "dbt", *edits))})
-        found = site.detect(detect_metrics)[0].judgement.findings
-        return {each.title: dict(each.facts) for each in found if "definition" in each.title}
+        return site.detect(detect_metrics)[0].judgement
 
     site.add(table("wh.marts.orders"))
-    assert findings() == {}
-    ((title, facts),) = findings(('"agg_time_dimension": null', '"agg_time_dimension": "shipped"')).items()
-    assert title == "The definition of first_orders has changed (aggregation)"
-    assert "2 DAYS" in facts["After"].upper()
-    facts = findings(("ordered_at asc", "ordered_at desc"))["The definition of first_orders has changed (time_window)"]
+    assert redefined(run()) == {}
+    return run
+
+
+def redefined(judgement):
+    found = (each for each in judgement.findings if each.title.startswith("The definition of"))
+    return {each.title.removeprefix("The definition of "): each for each in found}
+
+
+def test_another_time_dimension_is_a_changed_definition(daily):
+    found = redefined(daily(('"agg_time_dimension": null', '"agg_time_dimension": "shipped"')))
+    assert {title.split()[0] for title in found} == {"first_orders", "big_orders", "reorders"}
+    assert "2 DAYS" in dict(found["first_orders has changed (aggregation)"].facts)["After"].upper()
+    found = redefined(daily(("ordered_at asc", "ordered_at desc")))
+    facts = dict(found["first_orders has changed (time_window)"].facts)
     assert ("ordered_at asc" in facts["Before"], "ordered_at desc" in facts["After"]) == (True, True)
+
+
+def test_a_metric_with_no_total_warns_until_its_change_is_accepted(site, daily):
+    longer = ('"count": 7', '"count": 14')
+    assert redefined(daily(("not is_test", "is_test = false"))) == {}
+    ((title, finding),) = redefined(daily(longer)).items()
+    assert (title, finding.severity, finding.urn) == ("rolling has changed (time_window)", "warning", HOST)
+    assert [dict(finding.facts)[side].split(" (")[0] for side in ("Before", "After")] == [
+        "window: 7 days",
+        "window: 14 days",
+    ]
+    site.forget_local_state()
+    assert [each.cause for each in redefined(daily(longer)).values()] == [finding.cause]
+    assert "custodian accept metric.rolling --metric rolling" in finding.next_step
+    site.detect(lambda estate, run: accept_metric(estate, run, "metric.rolling", "rolling", by="finance"))
+    judgement = daily(longer)
+    assert (redefined(judgement), judgement.closing(HOST).kind) == ({}, "accepted")
+
+
+def test_a_metric_with_no_total_follows_the_sql_beneath_it(daily):
+    found = redefined(daily((" where not is_test", "")))
+    assert {"balance has changed (filter)", "rolling has changed (filter)"} <= found.keys()
+
+
+def test_a_metric_with_no_total_follows_each_of_its_models(site, tmp_path):
+    billed = {"name": "billed", "agg": "sum", "expr": "amount"}
+    bills = {"name": "bills", "depends_on": {"nodes": ["model.shop.bills"]}, "measures": [billed]}
+    inputs = [{"name": "sold", "offset_window": DAY}, {"name": "billed"}]
+    metrics = {
+        name: {"name": name, "type": "simple", "type_params": {"measure": {"name": name}}}
+        for name in ("sold", "billed")
+    } | {"gap": {"name": "gap", "type": "derived", "type_params": {"expr": "sold - billed", "metrics": inputs}}}
+    site.add(table("wh.marts.orders"))
+    for least in (0, 1):
+        models = {"orders": ORDERS, "bills": f"select amount from wh.raw.invoices where tax > {least}"}
+        path = write_manifest(tmp_path, models, semantic_models={"o": SEMANTIC_MODEL, "b": bills}, metrics=metrics)
+        site.configure(dbt={"manifest": str(path)})
+        found = redefined(site.detect(detect_metrics)[0].judgement)
+    assert sorted(found) == ["billed has changed (filter)", "gap has changed (filter)"]
+
+
+def test_the_warning_ends_when_its_metric_is_removed(site, tmp_path):
+    def run(window=None):
+        parameters = {"measure": {"name": "sold"}, "window": window}
+        metrics = {"m": {"name": "rolling", "type": "cumulative", "type_params": parameters}} if window else {}
+        path = write_manifest(tmp_path, {"orders": ORDERS}, semantic_models={"o": SEMANTIC_MODEL}, metrics=metrics)
+        site.configure(dbt={"manifest": str(path)})
+        judgement = site.detect(detect_metrics)[0].judgement
+        return len(judgement.findings), HOST in judgement.judged
+
+    site.add(table("wh.marts.orders"))
+    assert [run(WEEK), run(DAY), run(), run()] == [(0, True), (1, True), (0, True), (0, False)]
 
 
 LOADED = "{% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}"

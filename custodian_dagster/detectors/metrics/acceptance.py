@@ -9,6 +9,7 @@ from custodian_dagster.detectors.metrics.findings import NAME
 from custodian_dagster.detectors.metrics.model import METRIC_NONCONFORMING
 from custodian_dagster.metrics.discovery.members import Member, Metric
 from custodian_dagster.metrics.engine import Verdict
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.model.errors import Refused, UsageError
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Judgement, Record
@@ -29,12 +30,18 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
     if not by:
         raise UsageError("Say who accepts the difference, with --by NAME.")
     audit = Audit(estate, run)
+    signature, name = f"{by} ({why})" if why else by, metric.strip().casefold()
+    for recipe in audit.found.by_period:
+        if recipe.name.casefold() == name and (table == recipe.label or audit.library.find(table).name == recipe.host):
+            if not audit.change_of(recipe):
+                raise Refused(f"The definition of {recipe.name} is the agreed one, so there is nothing to accept.")
+            return _accept_definition(audit, run, recipe, signature)
     asset = audit.library.find(table)
     for each in audit.found.metrics:
         canonical = audit.library.assets[each.canonical.model]
-        is_meant = each.name.casefold() == metric.strip().casefold() and asset.name in (canonical.name, canonical.host)
+        is_meant = each.name.casefold() == name and asset.name in (canonical.name, canonical.host)
         if is_meant and audit.change_of(each):
-            return _accept_definition(audit, run, each, f"{by} ({why})" if why else by)
+            return _accept_definition(audit, run, each, signature)
     found, members = _divergent_members(audit, asset.name, metric)
     records, sentences = [], []
     for rival in dict.fromkeys(member.copy_of or member.ref for member in members):
@@ -64,7 +71,7 @@ def accept_metric(estate: Estate, run: Run, table: str, metric: str, *, by: str,
     return AcceptedMetric(Judgement(NAME, run.now, judged, marks=marks, records=tuple(records)), tuple(sentences))
 
 
-def _accept_definition(audit: Audit, run: Run, metric: Metric, signature: str) -> AcceptedMetric:
+def _accept_definition(audit: Audit, run: Run, metric: Metric | Recipe, signature: str) -> AcceptedMetric:
     """The new definition becomes the agreed one, and its term loses the warning."""
     audit.definitions.accept(metric, signature)
     record, keep = audit.definitions.records[metric.name.casefold()], audit.definitions.keep
@@ -73,7 +80,8 @@ def _accept_definition(audit: Audit, run: Run, metric: Metric, signature: str) -
     marks = tuple(mark for mark in rejudged.marks for term in terms if mark.urn == term.urn)
     judged = frozenset(mark.urn for mark in marks)
     judgement = Judgement(NAME, run.now, judged, marks=marks, terms=terms, records=(record,))
-    return AcceptedMetric(judgement, (f"{metric.canonical} as it is now defines {metric.name}.",), keep)
+    place = metric.label if isinstance(metric, Recipe) else metric.canonical
+    return AcceptedMetric(judgement, (f"{place} as it is now defines {metric.name}.",), keep)
 
 
 def _divergent_members(audit: Audit, model: str, name: str) -> tuple[Metric, list[Member]]:

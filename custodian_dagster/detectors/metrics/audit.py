@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from custodian_dagster.detection.keys import IngestedTests, foreign_keys
 from custodian_dagster.detection.run import Run
-from custodian_dagster.detectors.metrics.findings import Defined, judge_metrics
+from custodian_dagster.detectors.metrics.findings import Defined, Watched, judge_metrics
 from custodian_dagster.detectors.metrics.measure.definitions import Definitions
 from custodian_dagster.detectors.metrics.measure.gap import GapMeter
 from custodian_dagster.detectors.metrics.measure.kept_proofs import KeptProofs
@@ -23,6 +23,7 @@ from custodian_dagster.metrics.rows import Acceptance, MetricRow, MetricsResult,
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
 from custodian_dagster.metrics.sources.library import load_library
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.model.estate import Estate
 
 ACCEPTANCE = "metric_acceptance"
@@ -89,8 +90,15 @@ class Audit:
             for metric, rows in tables
             if metric.declaration
         ]
+        by_period = [
+            self._watched(each)
+            for each in self.found.by_period
+            if in_scope is None or in_scope & set(self.library.assets[each.host].urns)
+        ]
         if in_scope is None and not missing and self._sees_all:
-            self.definitions.forget_all_but([each.rows[0].metric for each in defined])
+            names = [*(each.rows[0].metric for each in defined), *(each.name for each in self.found.by_period)]
+            self.definitions.forget_all_but(names)
+        former = self.definitions.former_hosts & self.library.assets.keys()
         shown = [row for _, rows in wanted for row in rows]
         unread_urns = {urn for name in self.library.unreadable for urn in self.library.assets[name].urns}
         notes = [
@@ -111,6 +119,8 @@ class Audit:
             unread=unread_urns,
             notices=[*self.found.notes, *notes, *self.definitions.notices],
             records=list(self.definitions.records.values()),
+            watched=by_period,
+            former_hosts={urn for name in former for urn in self.library.assets[name].urns},
         )
         unread = tuple(Unread(name, reason) for name, reason in self.library.unreadable.items())
         return MetricsResult((*missing, *shown), judgement, len(self.library.assets), unread)
@@ -120,9 +130,27 @@ class Audit:
         """An upstream view that was not read would pass for a change of definition."""
         return (self._estate.coverage.complete or not self._estate.rows) and not self._run.records.gap
 
-    def change_of(self, metric: Metric) -> Redefinition | None:
-        is_sound = metric.members[0].comparison.verdict is Verdict.CONFORMING
-        return self.definitions.check(metric) if metric.declaration and is_sound and self._sees_all else None
+    def change_of(self, metric: Metric | Recipe) -> Redefinition | None:
+        if isinstance(metric, Recipe):
+            is_sound = metric.host not in self.library.unreadable
+        else:
+            is_sound = bool(metric.declaration) and metric.members[0].comparison.verdict is Verdict.CONFORMING
+        return self.definitions.check(metric) if is_sound and self._sees_all else None
+
+    def _watched(self, recipe: Recipe) -> Watched:
+        urns, change = self.library.assets[recipe.host].urns, self.change_of(recipe)
+        row = MetricRow(
+            metric=recipe.name,
+            declared=True,
+            asset=recipe.label,
+            column=recipe.name,
+            urn=next(iter(urns), None),
+            canonical=True,
+            verdict=Verdict.CONFORMING,
+            model=recipe.label,
+            urns=urns,
+        )
+        return Watched(row, change, self.definitions.endings.get(recipe.name.casefold()))
 
     def _defined(self, metric: Metric, declaration: Declaration, rows: list[MetricRow], *, watch: bool) -> Defined:
         change = self.change_of(metric) if watch else None

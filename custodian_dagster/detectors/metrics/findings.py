@@ -44,6 +44,15 @@ class Defined:
     """Why an earlier change is no longer pending."""
 
 
+@dataclass(frozen=True)
+class Watched:
+    """A dbt metric with no total. It has no term and no members, and a change to it is still news."""
+
+    row: MetricRow
+    change: Redefinition | None = None
+    ending: Closing | None = None
+
+
 def judge_metrics(
     estate: Estate,
     metrics: Sequence[Defined],
@@ -54,6 +63,8 @@ def judge_metrics(
     unread: Collection[str],
     notices: Sequence[str],
     records: Sequence[Record] = (),
+    watched: Sequence[Watched] = (),
+    former_hosts: Collection[str] = (),
 ) -> Judgement:
     """`scope` is None when the run may judge everything."""
 
@@ -64,6 +75,7 @@ def judge_metrics(
     sound = [metric for metric in metrics if metric.rows[0].verdict is not Verdict.UNKNOWN]
     findings = [_broken_finding(estate, row) for row in broken]
     findings += [redefinitions.finding(NAME, estate, metric.rows, metric.change) for metric in sound if metric.change]
+    findings += [redefinitions.finding(NAME, estate, [each.row], each.change) for each in watched if each.change]
     findings += [
         _conflict_finding(estate, metric, row)
         for metric in sound
@@ -76,7 +88,8 @@ def judge_metrics(
         doubtful = tuple(replace(each, severity=Severity.INFO) for each in findings)
         return Judgement(NAME, as_of, findings=doubtful, notices=(*notices, *held))
 
-    marks = _marks(estate, sound, unread, keep_labels=bool(broken))
+    hosts = {*former_hosts, *(urn for each in watched for urn in each.row.urns)}
+    marks = _marks(estate, sound, hosts, unread, keep_labels=bool(broken))
     judged = {urn for urn in marks if inside([urn])}
     unknown = [row for metric in metrics for row in metric.rows if row.verdict is Verdict.UNKNOWN]
     terms, documents = [], []
@@ -104,7 +117,8 @@ def judge_metrics(
         records=tuple(records),
         notices=tuple(notices),
         undecided=frozenset(urn for row in unknown for urn in row.urns if urn in judged),
-        closings=dict(_closings(sound)),
+        closings={urn: each.ending for each in watched if each.ending for urn in each.row.urns}
+        | dict(_closings(sound)),
         default_closing=Closing(Ending.OTHER, "it no longer computes a declared metric."),
     )
 
@@ -132,9 +146,9 @@ def _broken_cause(canonical: MetricRow) -> str:
 
 
 def _marks(
-    estate: Estate, metrics: Sequence[Defined], unread: Collection[str], *, keep_labels: bool
+    estate: Estate, metrics: Sequence[Defined], hosts: Collection[str], unread: Collection[str], *, keep_labels: bool
 ) -> dict[str, Mark]:
-    """For every member, and for every dataset that carries a label of ours which it may no longer deserve."""
+    """For every member and host, and every dataset that carries a label of ours which it may no longer deserve."""
     defines: dict[str, list[Defined]] = defaultdict(list)
     rows: dict[str, list[MetricRow]] = defaultdict(list)
     for metric in metrics:
@@ -150,7 +164,7 @@ def _marks(
         labelled = bool(tagged) or CANONICAL_SQL in entity.properties
         labelled |= any(term.startswith(_TERM_PREFIX) for term in entity.terms)
         # With a canonical definition missing, there is no telling which metric an existing label is for.
-        if not (own or labelled) or entity.urn in unread or (labelled and keep_labels):
+        if not (own or labelled or entity.urn in hosts) or entity.urn in unread or (labelled and keep_labels):
             continue
         undecided = any(row.verdict is Verdict.UNKNOWN for row in own) and METRIC_NONCONFORMING in tagged
         defined = defines.get(entity.urn, [])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from custodian_dagster.metrics.discovery.members import Metric
-from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fragment, Model, Table, Verdict
+from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fragment, Model, Table, Unknown, Verdict
 from custodian_dagster.metrics.engine.planning.relations import agree, names_of
 from custodian_dagster.metrics.revisions.periods import compare_periods
 from custodian_dagster.metrics.revisions.revision import Revision
@@ -19,6 +19,7 @@ from custodian_dagster.metrics.wording import around_the_difference
 from custodian_dagster.model.text import one_line, shorten
 
 _LONGEST_EXCERPT = 200
+_ONE_BY_PERIOD = Unknown("One version is a column, and the other a dbt metric with no total.", "Query both by period.")
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,26 @@ class Snapshot:
     recipe: Recipe | None = None
 
     @classmethod
-    def of(cls, library: Library, metric: Metric) -> "Snapshot":
-        column, declared_in = metric.canonical, metric.declaration and metric.declaration.declared_in
+    def of(cls, library: Library, metric: Metric | Recipe) -> "Snapshot":
+        if isinstance(metric, Recipe):
+            relations = metric.relations(library.models[metric.host].dialect)
+            found = (library.project.resolve(each, within=metric.host) for each in relations)
+            hosts = sorted({metric.host, *(each.name for each in found if isinstance(each, Model))})
+            return cls._taken(library, metric.ref, hosts, metric)
+        declared_in = metric.declaration and metric.declaration.declared_in
         recipe = next((each for each in library.source.recipes if declared_in == f"dbt metric {each.metric}"), None)
-        names = sorted({column.model, *library.ancestors(column.model)})
+        return cls._taken(library, metric.canonical, [metric.canonical.model], recipe)
+
+    @classmethod
+    def _taken(cls, library: Library, column: ColumnRef, hosts: list[str], recipe: Recipe | None) -> "Snapshot":
+        names = sorted({*hosts, *library.ancestors(*hosts)})
         read = {table for name in names for table in library.project.tables(name)}
         tables = tuple(table for table in library.source.tables if table.name in read)
         return cls(column, tuple(library.models[name] for name in names), tables, recipe)
+
+    @property
+    def has_a_total(self) -> bool:
+        return any(model.name == self.column.model for model in self.models)
 
     def packed(self) -> str:
         return b64encode(zlib.compress(msgspec.json.encode(self))).decode()
@@ -75,9 +89,11 @@ class Snapshot:
             for each in (self, later)
         )
         verdicts = Verdicts(Revision(before, after, keys=library.keys))
-        total = verdicts.compare(self.column, later.column)
-        found = compare_periods(verdicts, self.recipe, later.recipe, total) if self.recipe and later.recipe else total
-        return found if found is total else self._with_the_edit(found, later)
+        total = verdicts.compare(self.column, later.column) if self.has_a_total and later.has_a_total else None
+        if self.recipe and later.recipe:
+            found = compare_periods(verdicts, self.recipe, later.recipe, total)
+            return found if found is total else self._with_the_edit(found, later)
+        return total or Comparison(Verdict.UNKNOWN, unknowns=(_ONE_BY_PERIOD,))
 
     def _with_the_edit(self, found: Comparison, later: "Snapshot") -> Comparison:
         """A formula that stands as it was shows nothing, so the lines that differ beneath it take its place."""

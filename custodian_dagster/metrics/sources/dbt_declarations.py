@@ -71,7 +71,7 @@ def declared_metrics(manifest: Node, assets: Mapping[str, Asset]) -> Source:
         try:
             formula = reader.total(name)
         except NotComparable as error:
-            notes.append(f"The dbt metric {name!r} is not compared: {error}.")
+            notes.append(f"The dbt metric {name!r} is not compared with other columns: {error}.")
             continue
         host = assets[formula.node_id]
         if plain := re.fullmatch(r"SUM\(([A-Za-z_]\w*)\)", formula.sql):

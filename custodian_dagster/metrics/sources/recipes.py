@@ -5,7 +5,12 @@ A period is an unknown function of each row's time. Two versions that agree unde
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from custodian_dagster.metrics.engine import ColumnRef, Model
 
@@ -32,8 +37,25 @@ class Recipe:
     """The settings that no SQL shows, such as `window: 7 days`."""
 
     @property
+    def name(self) -> str:
+        return self.metric
+
+    @property
     def label(self) -> str:
         return f"metric.{self.metric}"
+
+    @property
+    def ref(self) -> ColumnRef:
+        """Stands for the column that a metric with no total lacks."""
+        return ColumnRef(self.label, self.metric)
+
+    def relations(self, dialect: str) -> set[str]:
+        """What its queries select from. One that does not parse is left out."""
+        found: set[str] = set()
+        for sql in self.periods:
+            with suppress(SqlglotError):
+                found.update(map(exp.table_name, sqlglot.parse_one(sql, read=dialect).find_all(exp.Table)))
+        return found
 
     def columns(self, kind: str = "") -> list[ColumnRef]:
         """Of one kind of query, or of all."""

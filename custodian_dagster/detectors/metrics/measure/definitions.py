@@ -1,6 +1,7 @@
 """Keeps the agreed definition of each declared metric, and notices when the SQL comes to mean something else."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
@@ -10,6 +11,7 @@ from custodian_dagster.metrics.discovery.members import Metric, agrees
 from custodian_dagster.metrics.engine import Comparison, Unknown, Verdict
 from custodian_dagster.metrics.revisions.snapshot import Snapshot
 from custodian_dagster.metrics.sources.library import Library
+from custodian_dagster.metrics.sources.recipes import Recipe
 from custodian_dagster.model.closings import Closing, Ending
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Record, Term
@@ -51,13 +53,15 @@ class Definitions:
         self.records: dict[str, Record] = {}
         self.endings: dict[str, Closing] = {}
         """By metric, why a change that was pending no longer is."""
+        self.former_hosts: set[str] = set()
+        """The models of dbt metrics that were removed while a change was pending. Their findings must end."""
         self.notices: list[str] = []
 
     @property
     def keep(self) -> Mapping[str, object]:
         return {_STATE_KEY: dict(self._kept)} if self._kept != self._local else {}
 
-    def check(self, metric: Metric) -> Redefinition | None:
+    def check(self, metric: Metric | Recipe) -> Redefinition | None:
         """How the canonical column differs from the agreed definition, if it does."""
         key, now = metric.name.casefold(), Snapshot.of(self._library, metric)
         recorded: _Data = dict(self._recorded.get(key, {}))
@@ -77,14 +81,13 @@ class Definitions:
         if seen is None or self._compared(seen, now).verdict is not Verdict.CONFORMING:
             if pending:
                 self.endings[key] = Closing(Ending.OTHER, "The definition has changed again.")
-            fingerprint = self._library.project.column(now.column.model, now.column.column).fingerprint
             times = now.recipe.times + now.recipe.options if now.recipe else ()
-            identity = digest(fingerprint, *(each.summary for each in comparison.differences), *times)
+            identity = digest(self._fingerprint(now), *(each.summary for each in comparison.differences), *times)
             pending = {"id": identity, "since": moment(self._run.now), "sql": now.packed()}
         self._store(metric, {"agreed": known["agreed"], "followers": known["followers"], "pending": pending})
         return Redefinition(pending["id"], pending["since"], str(agreed.column), comparison, tuple(known["followers"]))
 
-    def accept(self, metric: Metric, signature: str) -> None:
+    def accept(self, metric: Metric | Recipe, signature: str) -> None:
         key, ending = metric.name.casefold(), f"{signature} accepted the new definition."
         self._kept = dict(self._local)
         self._kept[key] = self._accepted[key] = _agreed(metric, Snapshot.of(self._library, metric).packed(), ending)
@@ -92,9 +95,18 @@ class Definitions:
 
     def forget_all_but(self, names: Sequence[str]) -> None:
         declared = {name.casefold() for name in names}
+        for key, data in (*self._local.items(), *self._recorded.items()):
+            with suppress(ValueError):
+                if key not in declared and "pending" in data and (was := Snapshot.unpacked(data["agreed"]).recipe):
+                    self.former_hosts.add(was.host)
         self.records |= {key: Record(KIND, key, None) for key in self._recorded.keys() - declared}
         if self._may_move:
             self._kept = {key: data for key, data in self._kept.items() if key in declared}
+
+    def _fingerprint(self, now: Snapshot) -> str:
+        if now.has_a_total or not now.recipe:
+            return self._library.project.column(now.column.model, now.column.column).fingerprint
+        return digest(*now.recipe.periods, *(model.sql or "" for model in now.models))
 
     def _as_published(self, key: str, now: Snapshot) -> _Data:
         """With the state lost, the glossary term still has the canonical model's own SQL."""
@@ -119,14 +131,14 @@ class Definitions:
             reason = f"The two versions of {new.column} are nested too deeply to compare."
             return Comparison(Verdict.UNKNOWN, unknowns=(Unknown(reason, "Compare their SQL by eye."),))
 
-    def _unpacked(self, metric: Metric, text: str | None) -> Snapshot | None:
+    def _unpacked(self, metric: Metric | Recipe, text: str | None) -> Snapshot | None:
         try:
             return Snapshot.unpacked(text) if text else None
         except ValueError as error:
             self.notices.append(f"The stored definition of {metric.name} is damaged ({error}). Today's replaces it.")
             return None
 
-    def _store(self, metric: Metric, data: _Data) -> None:
+    def _store(self, metric: Metric | Recipe, data: _Data) -> None:
         key = metric.name.casefold()
         if self._may_move or key not in self._local:
             self._kept[key] = data
@@ -140,6 +152,7 @@ class Definitions:
         self.records[key] = Record(KIND, key, data, f"Custodian: the agreed {metric.name}", markdown_text(text))
 
 
-def _agreed(metric: Metric, packed: str, ending: str) -> _Data:
-    followers = sorted(str(member.ref) for member in metric.members[1:] if agrees(member.comparison))
+def _agreed(metric: Metric | Recipe, packed: str, ending: str) -> _Data:
+    others = metric.members[1:] if isinstance(metric, Metric) else ()
+    followers = sorted(str(member.ref) for member in others if agrees(member.comparison))
     return {"agreed": packed, "followers": followers, "ending": ending}
