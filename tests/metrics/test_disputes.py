@@ -87,6 +87,39 @@ def test_two_names_for_one_metric_make_one_cluster():
     assert clusters(**models) == [["a.revenue", "b.revenue", "c.turnover", "d.turnover"]]
 
 
+SLICE = "select sum(amount) as revenue from orders where status = '{}'"
+STACKED = {
+    "retail_sales": SLICE.format("a"),
+    "trade_sales": SLICE.format("b"),
+    "every_sale": "select revenue from retail_sales union all select revenue from trade_sales",
+}
+
+
+def test_the_slices_of_a_union_are_no_rivals_and_the_union_has_its_own():
+    assert clusters(**STACKED) == []
+    assert clusters(**STACKED, board=SLICE.format("a")) == [["board.revenue", "every_sale.revenue"]]
+
+
+def test_a_slice_is_a_rival_to_a_model_that_is_named_for_it():
+    found = disputed(**STACKED, retail_report=SLICE.format("a") + " and not is_test")
+    assert [(each.cause.canonical, each.cause.candidate.sql) for each in found] == [(None, "NOT is_test")]
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [
+        ("extract(year from min(ordered_at)) as first_year", 0),
+        ("2030 - extract(year from min(ordered_at)) as account_age", 0),
+        ("count(*) as occurrences", 0),
+        ("sum(amount) as sales_this_year", 1),
+        ("max(amount) as largest_sale", 1),
+    ],
+)
+def test_what_only_describes_a_row_is_no_metric(value, found):
+    query = f"select {value} from orders"
+    assert len(clusters(a=query, b=f"{query} where tax > 0")) == found
+
+
 def test_one_filter_in_one_model_is_one_dispute():
     wide = "select sum(amount) as revenue, sum(tax) as tax_collected, avg(amount) as aov from orders"
     paid = "select sum(paid) as cash_received from payments"

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
-from custodian_dagster.metrics.discovery.families import Families, Family
+from custodian_dagster.metrics.discovery.families import Families, Family, is_an_attribute
 from custodian_dagster.metrics.discovery.members import Folds, Link, Member, Metric, agrees, judge_members
 from custodian_dagster.metrics.discovery.names import read_name
 from custodian_dagster.metrics.discovery.rivalry import (
@@ -16,6 +17,7 @@ from custodian_dagster.metrics.discovery.rivalry import (
     model_name_explains,
     says_distinct,
 )
+from custodian_dagster.metrics.discovery.stacks import Stacks
 from custodian_dagster.metrics.engine import ColumnRef, Pattern, Verdict
 from custodian_dagster.metrics.sources.library import Library
 
@@ -45,6 +47,7 @@ def discover(library: Library, families: Families, declared: Collection[Metric] 
         # A window that no final model shows is a step in a calculation, and helpers reuse such names freely.
         if claimed.isdisjoint(family.columns)
         and (not family.root.windowed or any(map(library.is_final, family.models)))
+        and not is_an_attribute(family.root)
     ]
     clusters = _Clustering(library, families, free).clusters()
     folding = _Folding(library, families)
@@ -68,6 +71,7 @@ class _Clustering:
         self._library = library
         self._families = families
         self._free = dict.fromkeys(free)
+        self._stacks = Stacks(library, families)
         self._placed: dict[Family, _Cluster] = {}
 
     def clusters(self) -> list[_Cluster]:
@@ -102,7 +106,8 @@ class _Clustering:
         hosts: list[_Cluster] = []
         for cluster, family in speakers.items():
             cluster.add(family, cluster.links.get(family, link))
-            for host in hosts[:_MOST_REPRESENTATIVES]:
+            near = (host for host in hosts if not self._stacks.set_apart(speakers[host], family))
+            for host in islice(near, _MOST_REPRESENTATIVES):
                 # Columns that meet in one model are there to be different.
                 if host.models.isdisjoint(cluster.models) and self._are_rivals(speakers[host], family, belongs):
                     for member, own in cluster.links.items():

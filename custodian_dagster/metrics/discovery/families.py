@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from custodian_dagster.metrics.discovery.names import could_be_a_measure
+from custodian_dagster.metrics.discovery.names import could_be_a_measure, tells_a_time
 from custodian_dagster.metrics.discovery.shares import Shares
 from custodian_dagster.metrics.discovery.subjects import Subject, Subjects, counts_rows
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
@@ -86,3 +86,8 @@ def is_a_metric(root: ColumnFacts) -> bool:
     # MIN and MAX mostly pick a date, a flag or an attribute.
     measured = not _MEASURING.isdisjoint(root.aggregates) or (root.kind == "number" and not root.windowed)
     return measured and could_be_a_measure(root.ref.column)
+
+
+def is_an_attribute(root: ColumnFacts) -> bool:
+    """A year or an age that is worked out from a first or last date describes a row, and adds up to nothing."""
+    return _MEASURING.isdisjoint(root.aggregates) and tells_a_time(root.ref.column)

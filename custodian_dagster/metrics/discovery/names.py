@@ -21,6 +21,8 @@ _SPELLINGS = {
     "nb": "count",
     "num": "count",
     "number": "count",
+    "occurrence": "count",
+    "occurrences": "count",
     "pct": "percent",
     "percentage": "percent",
     "qty": "quantity",
@@ -57,6 +59,7 @@ _HEADLINE = _vocabulary(
     retention conversion headcount"""
 )
 _GRAIN = re.compile(r"_(in|by)_(day|week|month|quarter|year)$")
+_A_TIME = re.compile(r"(^|_)(age|year|quarter|month|week)(_num(ber)?)?$")
 _NOT_A_MEASURE = re.compile(
     r"(^|_)(id|ids|key|sk|pk|uuid|at|on|date|timestamp|ts|rank|index|idx|seq|sequence|rn|row_num(ber)?|flag|version)$"
     r"|^(is|has|was|had)_|^_"
@@ -109,6 +112,10 @@ def read_name(column: str) -> Name:
 
 def could_be_a_measure(column: str) -> bool:
     return not _NOT_A_MEASURE.search(column.lower())
+
+
+def tells_a_time(column: str) -> bool:
+    return bool(_A_TIME.search(column.lower()))
 
 
 def marks_a_variant(extra_words: frozenset[str]) -> bool:

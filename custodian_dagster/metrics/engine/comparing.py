@@ -10,11 +10,12 @@ from custodian_dagster.metrics.engine.lawbook import Lawbook
 from custodian_dagster.metrics.engine.planning.plan import Node, Site, Stored
 from custodian_dagster.metrics.engine.planning.reading import Place
 from custodian_dagster.metrics.engine.planning.summaries import Summaries
-from custodian_dagster.metrics.engine.results import ColumnRef, Comparison, Fact, Unknown, Verdict
+from custodian_dagster.metrics.engine.results import ColumnRef, Comparison, Fact, Pattern, Unknown, Verdict
 from custodian_dagster.metrics.engine.tracing.laws import Laws
 from custodian_dagster.metrics.engine.tracing.lineage import Lineage
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 from custodian_dagster.metrics.engine.tracing.nesting import Tracer
+from custodian_dagster.metrics.engine.tracing.signatures import made_from
 
 Refs = tuple[ColumnRef, ColumnRef]
 Traced = Definition | str
@@ -52,7 +53,8 @@ class Comparer:
             return Comparison(Verdict.CONFORMING)
         result = self._judged(refs, self._obeying(refs, plain, facts))
         if isinstance(result, Unknown) and above_shared():
-            result = self._judged(refs, above_shared())
+            above = self._judged(refs, above_shared())
+            result = result if self._hides_a_formula(refs, above) else above
         is_open = isinstance(result, Comparison) and result.verdict is Verdict.UNKNOWN and not is_large
         if is_open and (self._proven_equal(above_shared()) or self._proven_by_rewriting(refs, facts)):
             return Comparison(Verdict.CONFORMING)
@@ -125,6 +127,16 @@ class Comparer:
         ours, theirs = (self.lineage.of(self.summaries.of(ref.model).node, ref.column) for ref in refs)
         is_plain = ours.aggregates | theirs.aggregates <= {"sum", "count"}
         return is_plain or (ours.aggregates, ours.rolls_up_by) == (theirs.aggregates, theirs.rolls_up_by)
+
+    def _hides_a_formula(self, refs: Refs, found: Comparison | Unknown) -> bool:
+        """Taken as a table, a shared model no longer says that its `rate` is its `won / total`."""
+        if isinstance(found, Unknown) or {Pattern.AGGREGATION, Pattern.SOURCE_TABLE}.isdisjoint(found.patterns):
+            return False
+        shared = {table.label for table in self._shared_models(refs).values()}
+        columns = [(self.summaries.of(ref.model).node, ref.column) for ref in refs]
+        ours, theirs = ({each for each in made_from(*column) if each[0] in shared} for column in columns)
+        same_origin = len({self.lineage.of(*column).base_columns for column in columns}) == 1
+        return any(ref.model in shared for ref in refs) or (ours != theirs and same_origin)
 
     def _above_shared_models(self, refs: Refs, facts: Sequence[Fact]) -> list[Traced]:
         """What both sides select from cancels out, however involved it is."""

@@ -105,6 +105,10 @@ class Project:
         group = self._lineage.of(self.plan(ref.model), ref.column).group
         return {each for key in group.by for each in self._lineage.of(group, key).base_columns} if group else set()
 
+    def parts(self, ref: ColumnRef) -> frozenset[ColumnRef]:
+        """The columns of other models that a UNION stacks to give it."""
+        return self._lineage.of(self.plan(ref.model), ref.column).parts
+
     def made_from(self, ref: ColumnRef) -> set[ColumnRef]:
         return {ColumnRef(*each) for each in made_from(self.plan(ref.model), ref.column)}
 

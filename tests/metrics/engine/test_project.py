@@ -176,6 +176,21 @@ def test_a_definition_past_a_limit_is_still_compared_above_the_model_that_both_s
     assert "more than" in models.compare(ColumnRef("a", "m"), ColumnRef("d", "m")).reason
 
 
+def test_a_shared_model_that_is_taken_as_a_table_makes_no_dispute_of_its_own_formulas():
+    models = project(
+        limits=Limits(branches=4),
+        legs=" union all ".join(f"select fare, km, fare - km as net from trips where km > {at}" for at in range(6)),
+        rate="select km, sum(fare) f, count(*) n, sum(fare) / count(*) m from legs group by 1",
+        rate_again="select sum(f) / sum(n) m from rate",
+        net="select sum(net) m from legs",
+        net_again="select sum(fare - km) m from legs",
+        doubled="select sum(net * 2) m from legs",
+        gross="select sum(fare) m from legs",
+    )
+    pairs = ("rate", "rate_again"), ("net", "net_again"), ("net", "doubled"), ("net", "gross")
+    assert [verdict(models, *pair) for pair in pairs] == ["UNKNOWN", "UNKNOWN", "DIVERGENT", "DIVERGENT"]
+
+
 @pytest.mark.parametrize(
     ("sql", "reason"),
     [

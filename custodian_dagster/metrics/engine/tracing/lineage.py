@@ -26,6 +26,8 @@ class Trace:
     is_literal: bool = False
     group: Group | None = None
     """Where it is aggregated, if it is no more than an aggregate."""
+    parts: frozenset[ColumnRef] = frozenset()
+    """The columns of other models that a UNION in this one stacks to give it."""
 
 
 def copied(term: Term) -> Term:
@@ -112,7 +114,9 @@ class Lineage:
             real = [each for each in traces if not each.is_literal] or traces or [Trace()]
             agreed = all((each.origin, each.rolls_up_by) == (real[0].origin, real[0].rolls_up_by) for each in real)
             kinds = frozenset().union(*(each.rolls_up_by for each in real))
-            return Trace(columns, aggregates, windowed, real[0].origin if agreed else None, real[0].site, kinds)
+            parts = frozenset(part for each in real for part in ([each.origin] if each.origin else each.parts))
+            origin = real[0].origin if agreed else None
+            return Trace(columns, aggregates, windowed, origin, real[0].site, kinds, parts=parts)
         if isinstance(node, Group) and name in node.aggregates:
             aggregate = node.aggregates[name]
             function = "count" if aggregate.written == "sum" and _is_indicator(aggregate.args[0]) else aggregate.written
