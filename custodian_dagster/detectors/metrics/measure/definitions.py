@@ -95,7 +95,8 @@ class Definitions:
 
     def forget_all_but(self, names: Sequence[str]) -> None:
         declared = {name.casefold() for name in names}
-        for key, data in (*self._local.items(), *self._recorded.items()):
+        stored: dict[str, Any] = {**self._local, **self._recorded}
+        for key, data in stored.items():
             with suppress(ValueError):
                 if key not in declared and "pending" in data and (was := Snapshot.unpacked(data["agreed"]).recipe):
                     self.former_hosts.add(was.host)
