@@ -1,13 +1,17 @@
 """A dbt metric's figure for each period, and edits that no SELECT shows."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
+from custodian_dagster.detectors.metrics.view import sections
 from custodian_dagster.diff.comparison import diff_projects
 from custodian_dagster.diff.view import as_markdown
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.render.section import Subject
 from custodian_dagster.settings import Settings
 from tests.support.aspects import table, urn
 from tests.support.metrics import model_node, write_manifest
@@ -179,6 +183,14 @@ def test_a_metric_with_no_total_warns_until_its_change_is_accepted(site, daily):
     site.detect(lambda estate, run: accept_metric(estate, run, "metric.rolling", "rolling", by="finance"))
     judgement = daily(longer)
     assert (redefined(judgement), judgement.closing(HOST).kind) == ({}, "accepted")
+
+
+def test_the_terminal_names_a_changed_definition(site, daily):
+    daily(('"count": 7', '"count": 14'))
+    estate = Estate((), datetime.now(UTC))
+    (section,) = sections(site.detect(detect_metrics)[0], Subject(None, estate))
+    (said,) = next(each for each in section.blocks if getattr(each, "noun", "") == "changed definition").blocks
+    assert said.text.startswith("The definition of rolling has changed (time_window). Undo the edit.")
 
 
 def test_a_metric_with_no_total_follows_the_sql_beneath_it(daily):

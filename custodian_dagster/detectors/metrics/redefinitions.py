@@ -41,6 +41,10 @@ def finding(detector: str, estate: Estate, rows: Sequence[MetricRow], change: Re
     )
 
 
+def is_a_redefinition(found: Finding) -> bool:
+    return found.cause.endswith(f" definition {found.evidence}")
+
+
 def _facts(change: Redefinition) -> Iterator[tuple[str, str]]:
     differences = change.comparison.differences[:_MOST_DIFFERENCES]
     for difference in differences:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from custodian_dagster.detectors.metrics.redefinitions import is_a_redefinition
 from custodian_dagster.metrics import Difference, Fragment, Verdict
 from custodian_dagster.metrics.counterexamples.results import Counterexample
 from custodian_dagster.metrics.disputes import Dispute, disputes
@@ -95,6 +96,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     declared.sort(key=lambda rows: all(row.verdict is Verdict.CONFORMING or row.accepted for row in rows))
     found = disputes(result.rows)
     settle = "A metric that is not declared raises no finding. To settle one, add it to the settings: `{}`"
+    redefined = [f"{each.title}. {each.next_step}" for each in result.judgement.findings if is_a_redefinition(each)]
     first_two = [*metrics][:2]
 
     def worst(row: MetricRow) -> list[Cell | str]:
@@ -119,6 +121,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         first_of(_MOST_IN_DAGSTER, "metric", doubted, in_dagster, places=Place.DAGSTER),
         Group("Disputes", meaning, [by_cause], "disputes", places=~Place.TERMINAL),
         first_of(_MOST_IN_REPORT, "metric", [*metrics], in_report, places=Place.REPORT),
+        first_of(_MOST_IN_TERMINAL, "changed definition", redefined, Text, places=Place.TERMINAL),
         first_of(_MOST_IN_TERMINAL, "declared metric", declared, _declared_in_brief, places=Place.TERMINAL),
         first_of(_MOST_IN_TERMINAL, "dispute", found, in_brief, places=Place.TERMINAL),
         *(Text(settle.format(declaration(metrics[each.rows[0].metric][0])), quiet=True) for each in found[:1]),
