@@ -1,20 +1,26 @@
 """A dbt metric's figure for each period, and edits that no SELECT shows."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
+from custodian_dagster.detectors.metrics.acceptance import accept_metric
 from custodian_dagster.detectors.metrics.detector import detect_metrics
+from custodian_dagster.detectors.metrics.view import sections
 from custodian_dagster.diff.comparison import diff_projects
 from custodian_dagster.diff.view import as_markdown
+from custodian_dagster.model.estate import Estate
+from custodian_dagster.render.section import Subject
 from custodian_dagster.settings import Settings
-from tests.support.aspects import table
+from tests.support.aspects import table, urn
 from tests.support.metrics import model_node, write_manifest
 
 ORDERS = (
     "select order_id, customer_id, amount, tax, ordered_at, ordered_at + interval '2 days' as shipped_at, "
     "row_number() over (partition by customer_id order by ordered_at asc) as nth from wh.raw.orders where not is_test"
 )
+HOST = urn("wh.marts.orders")
 DAY, WEEK = {"count": 1, "granularity": "day"}, {"count": 7, "granularity": "day"}
 LATEST = {"name": "ordered", "window_choice": "max", "window_groupings": ["customer"]}
 SEMANTIC_MODEL = {
@@ -106,6 +112,15 @@ def test_another_way_to_say_it_is_no_change(tmp_path, edits):
     assert not_unchanged(compared(tmp_path, *edits)) == {}
 
 
+def test_the_order_in_which_inputs_are_listed_is_no_change(tmp_path):
+    inputs = [{"name": "first_orders", "alias": "today"}, NOW_AND_THEN[1]]
+    base, head = (
+        project(tmp_path / side, (json.dumps(NOW_AND_THEN), json.dumps(listed)))
+        for side, listed in (("base", inputs), ("head", inputs[::-1]))
+    )
+    assert not_unchanged(diff_projects(base, head, Settings(metric_options={"counterexamples": 0}))) == {}
+
+
 def test_a_metric_with_no_total_follows_its_measure(tmp_path):
     found = compared(tmp_path, ('"expr": "amount"', '"expr": "amount - tax"'))
     assert not_unchanged(found) == dict.fromkeys(("sales", "rolling", "growth", "big_orders"), "changed")
@@ -126,19 +141,91 @@ def test_a_metric_that_reads_a_removed_time_column_is_its_consumer(tmp_path):
     assert (column.column, {each.name for each in column.consumers}) == ("ordered_at", {each[0] for each in METRICS})
 
 
-def test_another_time_dimension_is_a_changed_definition(site, tmp_path):
-    def findings(*edits):
+@pytest.fixture
+def daily(site, tmp_path):
+    """Judges the project with some edits, after a first run without them."""
+
+    def run(*edits):
         site.configure(dbt={"manifest": str(project(tmp_path / "dbt", *edits))})
-        found = site.detect(detect_metrics)[0].judgement.findings
-        return {each.title: dict(each.facts) for each in found if "definition" in each.title}
+        return site.detect(detect_metrics)[0].judgement
 
     site.add(table("wh.marts.orders"))
-    assert findings() == {}
-    ((title, facts),) = findings(('"agg_time_dimension": null', '"agg_time_dimension": "shipped"')).items()
-    assert title == "The definition of first_orders has changed (aggregation)"
-    assert "2 DAYS" in facts["After"].upper()
-    facts = findings(("ordered_at asc", "ordered_at desc"))["The definition of first_orders has changed (time_window)"]
+    assert redefined(run()) == {}
+    return run
+
+
+def redefined(judgement):
+    found = (each for each in judgement.findings if each.title.startswith("The definition of"))
+    return {each.title.removeprefix("The definition of "): each for each in found}
+
+
+def test_another_time_dimension_is_a_changed_definition(daily):
+    found = redefined(daily(('"agg_time_dimension": null', '"agg_time_dimension": "shipped"')))
+    assert {title.split()[0] for title in found} == {"first_orders", "big_orders", "reorders"}
+    assert "2 DAYS" in dict(found["first_orders has changed (aggregation)"].facts)["After"].upper()
+    found = redefined(daily(("ordered_at asc", "ordered_at desc")))
+    facts = dict(found["first_orders has changed (time_window)"].facts)
     assert ("ordered_at asc" in facts["Before"], "ordered_at desc" in facts["After"]) == (True, True)
+
+
+def test_a_metric_with_no_total_warns_until_its_change_is_accepted(site, daily):
+    longer = ('"count": 7', '"count": 14')
+    assert redefined(daily(("not is_test", "is_test = false"))) == {}
+    ((title, finding),) = redefined(daily(longer)).items()
+    assert (title, finding.severity, finding.urn) == ("rolling has changed (time_window)", "warning", HOST)
+    assert [dict(finding.facts)[side].split(" (")[0] for side in ("Before", "After")] == [
+        "window: 7 days",
+        "window: 14 days",
+    ]
+    site.forget_local_state()
+    assert [each.cause for each in redefined(daily(longer)).values()] == [finding.cause]
+    assert "custodian accept metric.rolling --metric rolling" in finding.next_step
+    site.detect(lambda estate, run: accept_metric(estate, run, "metric.rolling", "rolling", by="finance"))
+    judgement = daily(longer)
+    assert (redefined(judgement), judgement.closing(HOST).kind) == ({}, "accepted")
+
+
+def test_the_terminal_names_a_changed_definition(site, daily):
+    daily(('"count": 7', '"count": 14'))
+    estate = Estate((), datetime.now(UTC))
+    (section,) = sections(site.detect(detect_metrics)[0], Subject(None, estate))
+    (said,) = next(each for each in section.blocks if getattr(each, "noun", "") == "changed definition").blocks
+    assert said.text.startswith("The definition of rolling has changed (time_window). Undo the edit.")
+
+
+def test_a_metric_with_no_total_follows_the_sql_beneath_it(daily):
+    found = redefined(daily((" where not is_test", "")))
+    assert {"balance has changed (filter)", "rolling has changed (filter)"} <= found.keys()
+
+
+def test_a_metric_with_no_total_follows_each_of_its_models(site, tmp_path):
+    billed = {"name": "billed", "agg": "sum", "expr": "amount"}
+    bills = {"name": "bills", "depends_on": {"nodes": ["model.shop.bills"]}, "measures": [billed]}
+    inputs = [{"name": "sold", "offset_window": DAY}, {"name": "billed"}]
+    metrics = {
+        name: {"name": name, "type": "simple", "type_params": {"measure": {"name": name}}}
+        for name in ("sold", "billed")
+    } | {"gap": {"name": "gap", "type": "derived", "type_params": {"expr": "sold - billed", "metrics": inputs}}}
+    site.add(table("wh.marts.orders"))
+    for least in (0, 1):
+        models = {"orders": ORDERS, "bills": f"select amount from wh.raw.invoices where tax > {least}"}
+        path = write_manifest(tmp_path, models, semantic_models={"o": SEMANTIC_MODEL, "b": bills}, metrics=metrics)
+        site.configure(dbt={"manifest": str(path)})
+        found = redefined(site.detect(detect_metrics)[0].judgement)
+    assert sorted(found) == ["billed has changed (filter)", "gap has changed (filter)"]
+
+
+def test_the_warning_ends_when_its_metric_is_removed(site, tmp_path):
+    def run(window=None):
+        parameters = {"measure": {"name": "sold"}, "window": window}
+        metrics = {"m": {"name": "rolling", "type": "cumulative", "type_params": parameters}} if window else {}
+        path = write_manifest(tmp_path, {"orders": ORDERS}, semantic_models={"o": SEMANTIC_MODEL}, metrics=metrics)
+        site.configure(dbt={"manifest": str(path)})
+        judgement = site.detect(detect_metrics)[0].judgement
+        return len(judgement.findings), HOST in judgement.judged
+
+    site.add(table("wh.marts.orders"))
+    assert [run(WEEK), run(DAY), run(), run()] == [(0, True), (1, True), (0, True), (0, False)]
 
 
 LOADED = "{% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}"
@@ -165,14 +252,29 @@ def test_another_way_of_loading_is_not_taken_for_no_change(tmp_path, old, new, c
     assert [row.change for row in found.metrics] == [change] * 2 * bool(change)
 
 
+@pytest.mark.parametrize(
+    "raw",
+    [
+        "{% if not is_incremental() %} {% else %} where day >= last {% endif %}",
+        "{% if is_incremental() %} where {% if var('eu') %} eu and {% endif %} day >= last {% endif %}",
+    ],
+)
+def test_a_load_window_is_seen_in_whichever_branch_it_stands(tmp_path, raw):
+    found = compared(tmp_path, ("day >=", "day >"), models={"daily": DAILY | {"raw_code": raw}})
+    assert [row.change for row in found.metrics] == ["unknown"]
+
+
+@pytest.mark.parametrize("given_by", ["var('start')", "launch()"])
 @pytest.mark.parametrize(("start", "changes"), [("2020-01-01", []), ("2021-01-01", ["changed"])])
-def test_a_variables_date_is_told_from_the_clocks(tmp_path, start, changes):
+def test_a_variables_or_macros_date_is_told_from_the_clocks(tmp_path, given_by, start, changes):
     def side(name, first, today):
         sql = f"select sum(amount) as revenue from wh.raw.orders where ordered_at between '{first}' and '{today}'"
-        node = model_node("fct", sql, raw_code="{{ var('start') }} {{ run_started_at }}")
-        return project(
-            tmp_path / name, ('"postgres"', f'"postgres", "generated_at": "{today}T08"'), models={"fct": node}
-        )
+        macros = {"macro.shop.launch": {"package_name": "shop", "macro_sql": first}} if "launch" in given_by else {}
+        raw = f"{{{{ {given_by} }}}} {{{{ run_started_at }}}}"
+        node = model_node("fct", sql, raw_code=raw, depends_on={"macros": [*macros]})
+        (tmp_path / name).mkdir()
+        metadata = {"adapter_type": "postgres", "generated_at": f"{today}T08"}
+        return write_manifest(tmp_path / name, {"fct": node}, macros=macros, metadata=metadata)
 
     found = diff_projects(
         side("base", "2020-01-01", "2026-03-02"),

@@ -65,7 +65,7 @@ def test_unknown_names_the_uniqueness_test_that_would_settle_it():
     result = compare("select sum(fare) m from trips", "select sum(fare) m from trips left join depots using (depot_id)")
 
     assert result.verdict is Verdict.UNKNOWN
-    assert result.settled_by == "Declare a key, or add a uniqueness test, on depots (depot_id)."
+    assert result.settled_by == "If depots (depot_id) is unique, declare it a key or add a uniqueness test."
 
 
 def test_the_key_to_test_includes_the_columns_that_the_join_fixes():

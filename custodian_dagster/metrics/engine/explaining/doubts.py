@@ -180,7 +180,7 @@ def missing_keys(ours: Metric, theirs: Metric, *, shared_too: bool) -> list[Unkn
     return [
         Unknown(
             f"{model} joins {table.label} on {listing(columns)}, which is not known to be unique there.",
-            f"Declare a key, or add a uniqueness test, on {table.declared_at} ({', '.join(columns)}).",
+            f"If {table.declared_at} ({', '.join(columns)}) is unique, declare it a key or add a uniqueness test.",
             model,
         )
         for (table, columns), model in joins.items()
