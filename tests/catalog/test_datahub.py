@@ -279,14 +279,14 @@ def test_large_aspects_are_split_by_size(gms, remote):
 
 
 def test_a_page_that_times_out_is_asked_for_again_at_half_the_size(embedded, gms, remote, monkeypatch):
-    urns, request = add_tables(embedded, 300), transport.Transport.request
+    urns, request = add_tables(embedded, 300), transport.Transport.parsed_request
 
-    def slow_on_large_pages(self, *arguments, **query):
+    def slow_on_large_pages(self, parse, method, path, body, query):
         if query.get("count", 0) > 200:
             raise transport.TimedOut("too slow")
-        return request(self, *arguments, **query)
+        return request(self, parse, method, path, body, query)
 
-    monkeypatch.setattr(transport.Transport, "request", slow_on_large_pages)
+    monkeypatch.setattr(transport.Transport, "parsed_request", slow_on_large_pages)
     pages = list(remote.scroll("dataset", []))
     assert [len(page) for page in pages] == [125, 125, 50]
     assert [entity.urn for page in pages for entity in page] == urns

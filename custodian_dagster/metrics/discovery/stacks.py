@@ -17,7 +17,7 @@ class Stacks:
             words = {part: self._words(part) for part in parts}
             for part in parts if len(parts) > 1 else ():
                 self._wholes[part].add(whole)
-                self._slice_words[part] |= words[part] - set.intersection(*words.values())
+                self._slice_words[part] |= words[part] - words[part].intersection(*words.values())
 
     def set_apart(self, one: Family, other: Family) -> bool:
         """A slice is no rival to the slices beside it, nor to a model that is not named for the same slice."""

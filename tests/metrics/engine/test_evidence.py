@@ -71,7 +71,7 @@ def test_unknown_names_the_uniqueness_test_that_would_settle_it():
 def test_the_key_to_test_includes_the_columns_that_the_join_fixes():
     joined = "select sum(fare) m from trips t left join depots d on d.depot_id = t.depot_id and d.region = 'north'"
 
-    assert compare("select sum(fare) m from trips", joined).settled_by.endswith("on depots (depot_id, region).")
+    assert compare("select sum(fare) m from trips", joined).settled_by.startswith("If depots (depot_id, region) is")
 
 
 def test_a_hidden_filter_is_shown_in_the_model_where_it_lives():

@@ -232,7 +232,7 @@ def test_a_lookup_too_involved_to_trace_is_taken_as_a_table_with_no_known_key():
     joined = f"{TOTAL} left join u11 using (km)"
     models = project(u0="select km from old_trips", **doubling, a=TOTAL, b=joined, c=f"{joined} where is_test")
 
-    assert models.compare(ColumnRef("a", "m"), ColumnRef("b", "m")).settled_by.endswith("on u11 (km).")
+    assert models.compare(ColumnRef("a", "m"), ColumnRef("b", "m")).settled_by.startswith("If u11 (km) is")
     assert verdict(models, "a", "c") == "DIVERGENT"
 
 

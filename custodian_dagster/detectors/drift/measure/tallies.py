@@ -94,7 +94,7 @@ def count_numbers(periods: Periods, features: Sequence[exp.Expr], edges: Sequenc
 def is_blurred(periods: Periods, exact: exp.Expr, feature: exp.Expr, edges: Sequence[float], tallies: Tallies) -> bool:
     """Whether a well filled bucket takes several long numbers for one. Only numbers of 12 digits cost a query."""
     rows = tallies.buckets.sum(axis=0)
-    doubtful = np.flatnonzero(coarse_buckets(edges) & (rows > _NOTABLE_SHARE * rows.sum()))
+    doubtful = np.flatnonzero(coarse_buckets(edges) & (rows > _NOTABLE_SHARE * rows.sum())).tolist()
     within = [
         fill("CASE WHEN :x > :low AND :x <= :high THEN :exact END", x=feature, exact=exact, low=low, high=high)
         for low, high in ((sql.double(edges[bucket - 1]), sql.double(edges[bucket])) for bucket in doubtful)

@@ -41,7 +41,8 @@ def bucket_edges(percentiles: Sequence[float]) -> tuple[float, ...]:
 
 def coarse_buckets(edges: Sequence[float]) -> NDArray[np.bool_]:
     """For each bucket, whether it passes for one value although it spans several whole numbers."""
-    return single_valued(edges) & (np.abs(np.append(edges, 0)) * 2 * _TOLERANCE >= 1)
+    is_wide: NDArray[np.bool_] = np.abs(np.append(edges, 0)) * 2 * _TOLERANCE >= 1
+    return single_valued(edges) & is_wide
 
 
 def single_valued(edges: Sequence[float]) -> NDArray[np.bool_]:
