@@ -1,8 +1,10 @@
 """What users and groups are called."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from custodian_dagster.catalog.protocol import CatalogError, CatalogReader, StoredEntity
+from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.text import one_line
 from custodian_dagster.model.urns import entity_type, short_name
 
@@ -11,6 +13,7 @@ PROFILES = {
     "corpuser": ("corpUserEditableInfo", "corpUserInfo"),
     "corpGroup": ("corpGroupEditableInfo", "corpGroupInfo"),
 }
+_ROWS_AHEAD = 250
 
 
 def profile_values(entity: StoredEntity, field: str) -> list[str]:
@@ -45,6 +48,12 @@ class OwnerNames(dict[str, str]):
         """With one request for all that are not known yet."""
         self._read(urn for urn in urns if urn not in self)
         return tuple(self.setdefault(urn, short_name(urn)) for urn in urns)
+
+    def for_view(self, rows: Iterable[object], estate: Estate) -> Callable[[str], str]:
+        """A view asks for one name at a time, so the first that is unknown brings those of its first rows with it."""
+        tables = (urn for row in islice(rows, _ROWS_AHEAD) if (urn := getattr(row, "urn", None)))
+        ahead = (owner for urn in tables for owner in estate.owners(urn))
+        return lambda urn: self[urn] if urn in self else self.of([urn, *ahead])[0]
 
     def _read(self, urns: Iterable[str]) -> None:
         try:

@@ -98,8 +98,9 @@ def show_run(run: DailyRun, settings: Settings | None = None) -> None:
         return
     say(f"As of {moment(run.as_of)}. {census_headline(run.estate)}")
     with closing(open_catalog(settings)) if settings else nullcontext() as catalog:
-        subject = Subject(None, run.estate, owner_name=OwnerNames(catalog).__getitem__)
+        owners = OwnerNames(catalog)
         for name, result in run.results.items():
+            subject = Subject(None, run.estate, owner_name=owners.for_view(result.rows, run.estate))
             show_sections(all_detectors()[name].view(result, subject))
     if run.receipts:
         if active := [[each.type, each.title] for each in run.receipts.incidents if each.state == "ACTIVE"]:

@@ -104,7 +104,7 @@ class DetectorSteps:
         name, findings = self.detector.name, result.judgement.findings
         seen = open_faults(run.state).sightings if any(each.damage for each in findings) else {}
         return Causes(
-            Subject(run.settings, estate, owner_name=run.owner_names.__getitem__),
+            Subject(run.settings, estate, owner_name=run.owner_names.for_view(result.rows, estate)),
             findings,
             {name: self.detector.echoes(result)},
             [each for each in standing_snoozes(run, findings) if each.covers(name)],
