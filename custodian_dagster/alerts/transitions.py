@@ -11,7 +11,7 @@ from custodian_dagster.model.closings import NO_LONGER_FOUND, TABLE_RETIRED, Clo
 from custodian_dagster.model.estate import COLLAPSED
 from custodian_dagster.model.findings import Finding, Judgement, Severity
 from custodian_dagster.model.labels import own_prefix, own_urn
-from custodian_dagster.model.text import moment, sentences, some_of
+from custodian_dagster.model.text import capitalized, moment, sentences, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.model.writes import IncidentState
 from custodian_dagster.settings.slack import SlackSettings
@@ -88,7 +88,7 @@ def _end(key: str, cause: Cause, closing: Closing, time: datetime, run_id: str |
         time,
         resolved=True,
         ending=closing.kind,
-        text=closing.reason[:1].upper() + closing.reason[1:],
+        text=capitalized(closing.reason),
         facts=(("Since", moment(cause.since)),),
         urn=cause.urn,
         run_id=run_id,

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 
 from custodian_dagster.model.investigation import Clue, Investigation, Suspect
-from custodian_dagster.model.text import counted, markdown_code, markdown_table, markdown_text, moment, some_of
+from custodian_dagster.model.text import (
+    capitalized,
+    counted,
+    markdown_code,
+    markdown_table,
+    markdown_text,
+    moment,
+    some_of,
+)
 from custodian_dagster.model.times import day
 
 OPEN = "**Status:** open"
@@ -59,7 +67,7 @@ def ruled_out(found: Investigation) -> list[list[object]]:
     for suspect in found.suspects:
         if suspect.ruled_out:
             names[suspect.ruled_out].append(found.names[suspect.urn])
-    return [[some_of(assets, 25), reason[0].upper() + reason[1:]] for reason, assets in names.items()]
+    return [[some_of(assets, 25), capitalized(reason)] for reason, assets in names.items()]
 
 
 def _summary(found: Investigation) -> list[str]:

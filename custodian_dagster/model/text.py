@@ -68,6 +68,11 @@ def some_of(names: list[str], limit: int = 5) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def sentences(texts: Sequence[str], limit: int = 5) -> str:
     """Each with its full stop, and a count of the rest."""
     rest = [f"And {len(texts) - limit:,} more"] if len(texts) > limit else []

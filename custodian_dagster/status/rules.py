@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from custodian_dagster.model.looks import Seen, Weight
-from custodian_dagster.model.text import counted, moment, some_of
+from custodian_dagster.model.text import capitalized, counted, moment, some_of
 from custodian_dagster.model.times import is_ahead
 from custodian_dagster.status.answers import Checked, Problem, Status, Verdict
 
@@ -96,7 +96,7 @@ def verdict(problems: Sequence[Problem], doubt: str | None) -> Verdict:
     """A problem stands until a measurement or a person ends it, however old it is. An all-clear expires."""
     if not problems:
         text = doubt or "measured lately, with no problem on it or upstream"
-        return Verdict(Status.UNKNOWN if doubt else Status.OK, f"{text[0].upper()}{text[1:].rstrip('.')}.")
+        return Verdict(Status.UNKNOWN if doubt else Status.OK, f"{capitalized(text).rstrip('.')}.")
     first, more = problems[0], f", and {counted(len(problems) - 1, 'more problem')}" * (len(problems) > 1)
     if first.is_own:
         return Verdict(Status.BROKEN, f"{first.title}{more}.")

@@ -13,7 +13,7 @@ from custodian_dagster.detectors.freshness.model.verdicts import OUTAGES, Freshn
 from custodian_dagster.detectors.freshness.rules.hints import unused_promise_property
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
-from custodian_dagster.model.text import counted
+from custodian_dagster.model.text import capitalized, counted
 from custodian_dagster.render.blocks import Block, Facts, Group, Lineage, Place, Text, first_of
 from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
@@ -147,7 +147,7 @@ def cells(subject: Subject, row: FreshnessRow) -> list[Cell | str]:
         advice = f"Echo of {subject.estate.name(row.root)}"
     elif row.attribution:
         advice = f"{'Critical root' if row.severity == 'critical' else 'Root'}: {row.attribution}"
-    caveats = (each[:1].upper() + each[1:] for each in row.caveats)
+    caveats = map(capitalized, row.caveats)
     notes = filter(None, (advice, *caveats, row.declared_by and f"Declared by {row.declared_by}"))
     return [
         subject.entity(row.urn, row.target),

@@ -9,7 +9,7 @@ import msgspec
 from custodian_dagster.detectors.volume.model.verdicts import UNBOUNDED, VolumeResult, VolumeRow, VolumeState
 from custodian_dagster.model.estate import Estate
 from custodian_dagster.model.findings import Failure, Severity
-from custodian_dagster.model.text import counted
+from custodian_dagster.model.text import capitalized, counted
 from custodian_dagster.render.blocks import Group, Place, Reading, Timeline, first_of, only
 from custodian_dagster.render.section import Section, Subject, figure, shares, sheet, tally
 from custodian_dagster.render.tables import Cell, Tone, badge, number, table
@@ -96,7 +96,7 @@ def _cells(subject: Subject, row: VolumeRow) -> list[Cell | str]:
         Cell(str(row.day), kind="brief"),
         number(row.rows),
         number(row.expected, note=band),
-        Cell(row.detail, " ".join(f"{note[0].upper()}{note[1:].rstrip('.')}." for note in notes)),
+        Cell(row.detail, " ".join(f"{capitalized(note).rstrip('.')}." for note in notes)),
     ]
 
 

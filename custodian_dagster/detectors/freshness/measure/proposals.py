@@ -20,7 +20,7 @@ from custodian_dagster.detectors.freshness.rules.proposals import (
 )
 from custodian_dagster.detectors.freshness.rules.replay import Replay, quiet_cadence, with_room
 from custodian_dagster.model.estate import Estate
-from custodian_dagster.model.text import counted, moment, some_of
+from custodian_dagster.model.text import capitalized, counted, moment, some_of
 from custodian_dagster.model.time_spec import TimeSpec
 from custodian_dagster.settings.warehouses import WarehouseSettings
 from custodian_dagster.warehouse.errors import QueryFailed, WarehouseDown
@@ -186,7 +186,7 @@ def _by_column(proposal: Proposal, place: Located, column: Column, found: Measur
     others = tuple(other for other in proposal.columns if other != column.name)
     proposal = replace(proposal, columns=(column.name, *others))
     notes = [f"Newest {found.day or moment(found.newest)}, {span(max(as_of - found.newest, timedelta(0)))} ago."]
-    notes += [f"{note[0].upper()}{note[1:]}." for note in found.notes]
+    notes += [f"{capitalized(note)}." for note in found.notes]
     try:
         with open_warehouse(place.warehouse) as warehouse:
             rows = arrived_rows(warehouse, place.table, column, TimeSpec(), min(found.newest, as_of))
