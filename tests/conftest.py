@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from custodian_dagster.metrics.engine import faults
 from tests.support.demo import built_demo, demo_site
 from tests.support.site import any_site, remote_site, site
 
@@ -27,6 +28,19 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true",
 )
+
+
+def fail_on_fault(record):
+    """The metric engine turns an unforeseen error into UNKNOWN, which a test must not take for an answer."""
+    pytest.fail(record.getMessage())
+
+
+faults.log.addFilter(fail_on_fault)
+
+
+@pytest.fixture
+def contained_faults(monkeypatch):
+    monkeypatch.setattr(faults.log, "filters", [])
 
 
 @pytest.fixture(autouse=True)

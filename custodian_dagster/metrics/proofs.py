@@ -16,6 +16,7 @@ from custodian_dagster.metrics.counterexamples.results import CannotRun, Counter
 from custodian_dagster.metrics.counterexamples.sandbox import OutOfTime, Sandbox
 from custodian_dagster.metrics.counterexamples.search import Finder
 from custodian_dagster.metrics.engine import ColumnRef, Difference, Fragment, Limits, Model, Pattern, Project
+from custodian_dagster.metrics.engine.faults import unforeseen
 from custodian_dagster.metrics.engine.planning.joins import split_and
 from custodian_dagster.metrics.engine.planning.reading import Place, Unreadable, read_query
 
@@ -42,6 +43,12 @@ class Prover:
 
     def prove(self, pair: _Pair, differences: Sequence[Difference], wanted: int = 0) -> Proof:
         """Prefers rows that show the difference at `wanted`."""
+        try:
+            return self._prove(pair, differences, wanted)
+        except Exception as error:
+            return Proof(Search(why_not=unforeseen(error, f"{pair[0]} and {pair[1]}")))
+
+    def _prove(self, pair: _Pair, differences: Sequence[Difference], wanted: int) -> Proof:
         search = self.finder.find(*pair)
         if search.found is None:
             return Proof(search)

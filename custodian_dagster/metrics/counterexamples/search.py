@@ -13,6 +13,7 @@ from custodian_dagster.metrics.counterexamples.sandbox import Database, OutOfTim
 from custodian_dagster.metrics.counterexamples.totals import RollUp, roll_up
 from custodian_dagster.metrics.counterexamples.tracing import Tracer
 from custodian_dagster.metrics.engine import ColumnRef, Model, Project
+from custodian_dagster.metrics.engine.faults import unforeseen
 from custodian_dagster.model.text import counted
 
 # The effort is counted in draws, so that the answer is the same on any machine. The deadline is a backstop.
@@ -39,9 +40,14 @@ class Finder:
         return Bench(self._linker.link(canonical, candidate))
 
     def roll_ups(self, canonical: ColumnRef, candidate: ColumnRef) -> list[RollUp]:
-        program = self._linker.link(canonical, candidate)
-        tracer = Tracer(program.query, program.tables)
-        return [roll_up(tracer, side) for side in SIDES]
+        try:
+            program = self._linker.link(canonical, candidate)
+            tracer = Tracer(program.query, program.tables)
+            return [roll_up(tracer, side) for side in SIDES]
+        except (CannotRun, RecursionError):
+            raise
+        except Exception as error:
+            raise CannotRun(unforeseen(error, f"{canonical} and {candidate}")) from error
 
     def find(self, canonical: ColumnRef, candidate: ColumnRef, wanted: Wanted | None = None) -> Search:
         """With `wanted`, other rows count as if the numbers agreed on them."""
@@ -66,6 +72,8 @@ class Finder:
             if seconds < self._seconds:
                 return _BUDGET_SPENT
             return Search(why_not=f"the search reached its limit of {self._seconds:g} s")
+        except Exception as error:
+            return Search(why_not=unforeseen(error, f"{canonical} and {candidate}"))
 
 
 class _Hunt:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 
 from custodian_dagster.metrics.engine.algebra.terms import at_most, digest
+from custodian_dagster.metrics.engine.faults import unforeseen
 from custodian_dagster.metrics.engine.inputs import TooComplex
 from custodian_dagster.metrics.engine.judging import Definition, Judge
 from custodian_dagster.metrics.engine.lawbook import Lawbook
@@ -83,6 +84,8 @@ class Comparer:
                     return definition.fingerprint
         except (TooComplex, RecursionError):
             pass
+        except Exception as error:
+            unforeseen(error, ref)
         return digest(f"{self.summaries.of(ref.model).text_digest}{ref.column}")
 
     def ancestry(self, models: Iterable[str]) -> set[str]:

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from custodian_dagster.metrics.engine.comparing import Comparer, Refs
 from custodian_dagster.metrics.engine.explaining.quoting import filters_of
+from custodian_dagster.metrics.engine.faults import REPORT_IT, unforeseen
 from custodian_dagster.metrics.engine.grounds import Pair
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table
 from custodian_dagster.metrics.engine.planning.plan import WHOLE_ROW, Export, Openness
 from custodian_dagster.metrics.engine.planning.relations import parse_name
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED
-from custodian_dagster.metrics.engine.planning.summaries import Keys, Summaries
+from custodian_dagster.metrics.engine.planning.summaries import Keys, Summaries, failure
 from custodian_dagster.metrics.engine.results import (
     ColumnFacts,
     ColumnRef,
@@ -49,10 +50,19 @@ class Project:
         self._lineage = self._comparer.lineage
         self._decided: dict[Refs, tuple[Pair, Comparison]] = {}
         self._past_limits = Counter[tuple[str, str]]()
+        self._problems: dict[str, Unknown | None] = {}
 
     def problem(self, model: str) -> Unknown | None:
         """Why the model could not be read."""
-        return self._summaries.of(model).problem
+        if model not in self._problems:
+            summary = self._summaries.of(model)
+            self._problems[model] = summary.problem
+            try:
+                for column in summary.node.types:
+                    self._lineage.of(summary.node, column)
+            except Exception as error:
+                self._problems[model] = failure(model, error)
+        return self._problems[model]
 
     def plan(self, model: str) -> Export:
         return self._summaries.of(model).node
@@ -80,7 +90,7 @@ class Project:
 
     def columns(self, model: str) -> tuple[str, ...]:
         summary = self._summaries.of(model)
-        return () if summary.problem else tuple(name for name in summary.node.types if name != WHOLE_ROW)
+        return () if self.problem(model) else tuple(name for name in summary.node.types if name != WHOLE_ROW)
 
     def column(self, model: str, column: str) -> ColumnFacts:
         ref = ColumnRef(model, column.lower())
@@ -114,8 +124,12 @@ class Project:
 
     def filters(self, ref: ColumnRef) -> tuple[Fragment, ...]:
         """The conditions that choose the column's rows. Empty for one that cannot be traced."""
-        definition = "" if self._missing(ref) else self._comparer.definition(ref)
-        return () if isinstance(definition, str) else filters_of(definition.unrounded)
+        try:
+            definition = "" if self._missing(ref) else self._comparer.definition(ref)
+            return () if isinstance(definition, str) else filters_of(definition.unrounded)
+        except Exception as error:
+            unforeseen(error, ref)
+            return ()
 
     def compare(
         self, canonical: ColumnRef, candidate: ColumnRef, *, patience: int | None = None, name_facts: bool = False
@@ -132,6 +146,14 @@ class Project:
             return Comparison(Verdict.UNKNOWN, unknowns=unknowns)
         if refs[0] == refs[1]:
             return Comparison(Verdict.CONFORMING)
+        try:
+            return self._compare(refs, patience, name_facts)
+        except Exception as error:
+            both = f"{refs[0]} and {refs[1]}"
+            reason = f"{both} could not be compared: {unforeseen(error, both)}."
+            return Comparison(Verdict.UNKNOWN, unknowns=(Unknown(reason, REPORT_IT, refs[1].model),))
+
+    def _compare(self, refs: Refs, patience: int | None, name_facts: bool) -> Comparison:
         models = refs[0].model, refs[1].model
         if patience is not None and self._past_limits[models] >= patience:
             reason = f"Not tried, since other columns of {models[0]} and {models[1]} were too involved to compare."
@@ -155,8 +177,8 @@ class Project:
     def _missing(self, ref: ColumnRef) -> Unknown | None:
         if ref.model not in self._summaries.models:
             return Unknown(f"There is no model named {ref.model}.", "Check the model's name.", ref.model)
-        summary = self._summaries.of(ref.model)
-        if summary.problem or ref.column in summary.node.types or summary.node.openness == Openness.OPEN:
-            return summary.problem
+        summary, problem = self._summaries.of(ref.model), self.problem(ref.model)
+        if problem or ref.column in summary.node.types or summary.node.openness == Openness.OPEN:
+            return problem
         names = ", ".join(list(summary.node.types)[:12]) + ", …" * (len(summary.node.types) > 12)
         return Unknown(f"{ref.model} has no column {ref.column}.", f"Name one of its columns: {names}.", ref.model)

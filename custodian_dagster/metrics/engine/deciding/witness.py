@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from custodian_dagster.metrics.engine.algebra.connectives import conjuncts
 from custodian_dagster.metrics.engine.algebra.functions import INEXACT, OUT_OF_DOMAIN
-from custodian_dagster.metrics.engine.algebra.terms import Term, walk
+from custodian_dagster.metrics.engine.algebra.terms import WHOLE_KINDS, Term, walk
 from custodian_dagster.metrics.engine.algebra.valuesets import Value
 from custodian_dagster.metrics.engine.deciding.assumptions import assumed_keys
 from custodian_dagster.metrics.engine.deciding.cells import Cell, Cells, cell_of
@@ -128,10 +128,18 @@ class Search:
     def _set_linked(self, database: Database, cell: Cell, at: int, value: Value) -> None:
         old = database[cell[0]][at][cell[1]]
         database[cell[0]][at][cell[1]] = value
-        for table, name in self.linked[cell] if value is not None else ():
-            for row in database[table]:
-                if row[name] == old and (table, name) != cell:
-                    row[name] = math.floor(value) if self.kinds[table, name] == "date" else value
+        for table, name in self.linked[cell]:
+            if (table, name) != cell and (held := self._as_held((table, name), value)) is not None:
+                for row in database[table]:
+                    if row[name] == old:
+                        row[name] = held
+
+    def _as_held(self, cell: Cell, value: Value) -> Value:
+        """None if the column cannot hold it. Columns joined through a cast, or of unknown type, may differ in kind."""
+        kind = self.kinds[cell]
+        if value is None or (type(value) is str) != (kind == "text"):
+            return None
+        return math.floor(value) if kind in WHOLE_KINDS else value
 
     def _cells_under(self, test: Term) -> list[Cell]:
         if test not in self._under:
@@ -193,7 +201,7 @@ class Search:
                     and len(database[other]) < MAX_ROWS
                     and (joined := [each for each in database[other] if each[column] == old])
                 ):
-                    database[other].append(copy := {**pick(joined), column: row[name]})
+                    database[other].append(copy := {**pick(joined), column: self._as_held((other, column), row[name])})
                     for key in self.tables[other].unique:
                         if column not in key.columns:
                             used = {each[key.columns[0]] for each in database[other]}

@@ -64,6 +64,11 @@ def is_aggregate(node: exp.Expr) -> bool:
     return not (isinstance(node.parent, exp.Window) and node.arg_key == "this")
 
 
+def gives_rows(node: exp.Expr) -> bool:
+    """UNNEST and its like. In `x IN UNNEST(list)` it only names the list."""
+    return isinstance(node, exp.Explode | exp.Unnest | exp.ExplodingGenerateSeries) and node.arg_key != "unnest"
+
+
 def has_aggregate(tree: exp.Expr) -> bool:
     return any(map(is_aggregate, own_parts(tree)))
 
@@ -191,7 +196,7 @@ class Translator:
     def _opaque(self, node: exp.Expr) -> Typed:
         args: list[Term] = []
         name = self.describe(node, args)
-        if isinstance(node, exp.Explode | exp.Unnest | exp.ExplodingGenerateSeries) and self.names.generate:
+        if gives_rows(node) and self.names.generate:
             return self.names.generate(node, args)
         if isinstance(node, _RANDOM):
             data = Opaque(f"{node.key} in {self.names.planner.model}", "random")

@@ -10,6 +10,7 @@ from custodian_dagster.metrics.engine.planning.expressions import (
     MODIFIERS,
     WHOLE_AVERAGE,
     Translator,
+    gives_rows,
     has_aggregate,
     is_aggregate,
     own_parts,
@@ -17,6 +18,7 @@ from custodian_dagster.metrics.engine.planning.expressions import (
 )
 from custodian_dagster.metrics.engine.planning.plan import Aggregate, Group, Openness
 from custodian_dagster.metrics.engine.planning.predicates import Truth, of_value
+from custodian_dagster.metrics.engine.planning.reading import Unreadable
 from custodian_dagster.metrics.engine.planning.scalars import quotient
 from custodian_dagster.metrics.engine.planning.spellings import respelled
 from custodian_dagster.metrics.engine.planning.sqltypes import INT, Type, Typed
@@ -61,6 +63,8 @@ class GroupedTranslator(Translator):
             return self._aggregate(node)
         if key := self._key(node):
             return key
+        if gives_rows(node):
+            raise Unreadable("makes several rows of one group, which is not analysed", "Group in a step of its own.")
         if isinstance(node, exp.Anonymous) and not has_aggregate(node) and not respelled(node):
             columns = [self.rows.value(each).term for each in own_parts(node) if isinstance(each, exp.Column)]
             if any(term.atoms and term not in self._keys for term in columns):

@@ -60,6 +60,7 @@ class FromClause:
         self.conditions: list[Condition] = []
         self.wrappers: list[Select] = []
         self._atoms = 0
+        self._generated: dict[exp.Expr, Typed] = {}
 
     def finish(self) -> None:
         """Call once every column that the SELECT needs has been read."""
@@ -157,12 +158,14 @@ class FromClause:
         return source, and_(*(same(col(source.atom, f"input {at}"), term) for at, term in enumerate(inputs)))
 
     def generate(self, function: exp.Expr, inputs: list[Term]) -> Typed:
-        """A function in the select list that gives several rows."""
-        site = self.planner.place(function)
-        source, tie = self._generator(function, inputs, site)
-        self.sources.append(source)
-        self.conditions.append(Condition(tie, Role.JOIN, site))
-        return Typed(col(source.atom, "value"), UNTYPED)
+        """A function in the select list that gives several rows. Written twice, as in GROUP BY, it gives them once."""
+        if function not in self._generated:
+            site = self.planner.place(function)
+            source, tie = self._generator(function, inputs, site)
+            self.sources.append(source)
+            self.conditions.append(Condition(tie, Role.JOIN, site))
+            self._generated[function] = Typed(col(source.atom, "value"), UNTYPED)
+        return self._generated[function]
 
     def _lateral_query(self, tree: exp.Lateral) -> Term:
         correlation = Correlation(self.scope.find)

@@ -10,7 +10,7 @@ from functools import cached_property
 import sqlglot
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot.errors import ErrorLevel, ParseError
 
 from custodian_dagster.metrics.engine.inputs import Limits, Model
 from custodian_dagster.metrics.engine.results import Fragment, Unknown
@@ -64,7 +64,7 @@ def printed(tree: exp.Expr, dialect: str) -> str:
     try:
         text = tree.sql(dialect, comments=False, unsupported_level=ErrorLevel.IGNORE).strip()
         return with_templates(_NOT_FIRST.sub(lambda found: found[1] or found[2] + _NEGATED[found[3]], text))
-    except (RecursionError, SqlglotError):
+    except Exception:  # On odd trees the printer also fails with built-in errors.
         return f"{tree.key.upper()} …"
 
 

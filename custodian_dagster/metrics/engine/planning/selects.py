@@ -84,6 +84,8 @@ def plan_select(planner: Planner, tree: exp.Select, outer: Correlation | None) -
     if limit_here and not (group and not group.by and not tree.args.get("offset") and keeps_a_row(tree)):
         add_limit(select, tree, translator, items)
     clause.finish()
+    for step in (select, group.rows) if group else (select,):
+        _require_own_sources(step)
     if group:
         derive_group(group)
     derive_select(select)
@@ -94,6 +96,14 @@ def plan_select(planner: Planner, tree: exp.Select, outer: Correlation | None) -
     if not node.reads_tables and clause.sources and not outer and literal_rows(node) > MAX_LITERAL_ROWS:
         return planner.series_like(node, tree, [source.node for source in clause.sources])
     return node if limit_here else limited(planner, node, tree)
+
+
+def _require_own_sources(select: Select) -> None:
+    """All that walks a plan relies on it, so a slip here must cost this model and no more."""
+    terms = [each.term for each in (*select.outputs.values(), *select.conditions, *select.late)]
+    read = {atom for term in terms for atom in term.atoms if not atom.startswith("^")}
+    if not read <= {source.atom for source in select.sources}:
+        raise LookupError(read)
 
 
 def _conditions(clause: exp.Expr | None, translator: Translator, word: str = "") -> list[Condition]:

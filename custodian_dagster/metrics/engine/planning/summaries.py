@@ -9,6 +9,7 @@ from sqlglot import exp
 from custodian_dagster.metrics.engine.algebra.connectives import all_of
 from custodian_dagster.metrics.engine.algebra.rewriting import leaf_rewriter
 from custodian_dagster.metrics.engine.algebra.terms import TRUE, at_most, col, digest
+from custodian_dagster.metrics.engine.faults import REPORT_IT, unforeseen
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table, TooComplex
 from custodian_dagster.metrics.engine.planning.plan import Export, Node, Openness, Select, Stored
 from custodian_dagster.metrics.engine.planning.queries import EPHEMERAL_PREFIX, QueryPlanner, relation_name
@@ -45,6 +46,10 @@ class _Reading:
     column_names: list[str] = field(default_factory=list)
     problem: Unknown | None = None
     waiting: list[Model] = field(default_factory=list)
+
+
+def failure(model: str, error: Exception) -> Unknown:
+    return Unreadable(f"could not be read: {unforeseen(error, model)}", REPORT_IT).about(model)
 
 
 def _types(columns: Mapping[str, str]) -> dict[str, Type]:
@@ -172,19 +177,32 @@ class Summaries:
             self._keys_pushed = True
             keyed = [self.of(each).node for each in sorted(self._keyed) if self.keys_of(self.models[each])]
             for export in keyed:
-                for key in list(export.declared):
-                    if table := _push_key(export, key):
-                        export.declared.remove(key)
-                        self.keyed_by.setdefault(table.label, []).append(export.model)
+                self._lend_keys(export)
         if name not in self._done:
             open_ = {name: self._read(self.models[name])}
             while open_:
                 reading = next(reversed(open_.values()))
                 if not reading.waiting:
-                    self._done[reading.model.name] = self._plan(open_.popitem()[1])
+                    model = open_.popitem()[1].model
+                    try:
+                        self._done[model.name] = self._plan(reading)
+                    except Exception as error:
+                        self._done[model.name] = self._plan(_Reading(model, problem=failure(model.name, error)))
                 elif (parent := reading.waiting.pop()).name not in self._done and parent.name not in open_:
                     open_[parent.name] = self._read(parent)
         return self._done[name]
+
+    def _lend_keys(self, export: Export) -> None:
+        """A key that cannot be passed to a table still holds for the model."""
+        try:
+            for key in list(export.declared):
+                if table := _push_key(export, key):
+                    export.declared.remove(key)
+                    self.keyed_by.setdefault(table.label, []).append(export.model)
+        except (TooComplex, RecursionError):
+            pass
+        except Exception as error:
+            unforeseen(error, export.model)
 
     def _read(self, model: Model) -> _Reading:
         if model.name not in self._readings:
@@ -193,6 +211,8 @@ class Summaries:
                 reading = _Reading(model, tree, column_names, waiting=list(self._parents(model, tree)))
             except Unreadable as problem:
                 reading = _Reading(model, problem=problem.about(model.name))
+            except Exception as error:
+                reading = _Reading(model, problem=failure(model.name, error))
             self._readings[model.name] = reading
         return replace(self._readings[model.name], waiting=list(self._readings[model.name].waiting))
 
@@ -244,7 +264,7 @@ class Summaries:
             except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
                 # The parser accepts much that is not valid SQL, and leaves holes in the tree.
                 reason = f"holds SQL that could not be followed ({type(error).__name__})"
-                problem = Unreadable(reason, "Check that it runs; if it does, report it as a bug.").about(model.name)
+                problem = Unreadable(reason, REPORT_IT).about(model.name)
         if isinstance(query, Stored) and query.label == model.name and query.problem:
             problem = query.problem
         if query is None or problem:
