@@ -10,7 +10,7 @@ from typing import Protocol
 from custodian_dagster.metrics.engine.algebra.builders import holds, is_null, is_zero, member, not_null, same
 from custodian_dagster.metrics.engine.algebra.connectives import all_of, and_, any_of, conjuncts, negate, or_
 from custodian_dagster.metrics.engine.algebra.polynomials import subtract
-from custodian_dagster.metrics.engine.algebra.terms import FALSE, TRUE, Term, digest
+from custodian_dagster.metrics.engine.algebra.terms import FALSE, TRUE, Term, digest, ids, remembered
 from custodian_dagster.metrics.engine.algebra.valuesets import ValueSet, compared, from_regions, rank
 from custodian_dagster.metrics.engine.inputs import TooComplex
 
@@ -36,6 +36,7 @@ def _settle(formula: Term, truth: dict[str, bool]) -> Term:
     return all_of(args) if formula.op == "and" else any_of(args)
 
 
+@remembered(lambda subject, formulas: ids(subject, *formulas))
 def _cases(subject: Term, formulas: Sequence[Term]) -> dict[tuple[Term, ...], ValueSet]:
     """What is left of the formulas in each part of the subject's range."""
     tests = list({test.id: test for test in tests_in(*formulas) if test.args[0] == subject}.values())
@@ -51,37 +52,42 @@ def _cases(subject: Term, formulas: Sequence[Term]) -> dict[tuple[Term, ...], Va
     }
 
 
+@remembered(lambda subject, ordered: (subject.id, ordered))
+def _laws_of(subject: Term, ordered: bool) -> list[Term]:
+    laws = []
+    if subject.op == "same":
+        left, right = subject.args
+        equal, absent = same(left, right), (is_null(left), is_null(right))
+        laws += [
+            or_(equal, *map(negate, absent)),
+            or_(negate(equal), and_(*absent), and_(*map(negate, absent))),
+        ]
+        if ordered and "text" not in (left.kind, right.kind):
+            level = is_zero(subtract(left, right))
+            laws.append(or_(*absent, and_(equal, level), and_(negate(equal), negate(level))))
+    elif subject.op in ("call", "trunc", "inv") and not subject.not_null:
+        present, own = not_null(subject), Term("in", (subject,), ValueSet((), (True,)))
+        laws.append(or_(and_(present, own), and_(negate(present), negate(own))))
+    elif subject.op == "found":
+        laws.append(or_(negate(holds(subject)), all_of(map(not_null, subject.args))))
+    elif subject.op == "lookup":
+        key, column = subject.data
+        found = holds(key.found(subject.args))
+        laws += [or_(is_null(subject), found), or_(negate(found), all_of(map(not_null, subject.args)))]
+        if column.not_null:
+            laws.append(or_(not_null(subject), negate(found)))
+    elif subject.op == "sub" and subject.data.counts_rows:
+        counted = Term("in", (subject,), compared(">=", 1).on_integers().ignoring_null())
+        exists = member(subject, compared(">=", 1))
+        laws.append(or_(and_(counted, exists), and_(negate(counted), negate(exists))))
+    return laws
+
+
 def _laws(formulas: Sequence[Term]) -> Term:
     """What ties derived subjects to the values that they are made of."""
     subjects = {test.args[0] for test in tests_in(*formulas)}
     ordered = any(subject.op == "linear" for subject in subjects)
-    laws = []
-    for subject in subjects:
-        if subject.op == "same":
-            left, right = subject.args
-            equal, absent = same(left, right), (is_null(left), is_null(right))
-            laws += [
-                or_(equal, *map(negate, absent)),
-                or_(negate(equal), and_(*absent), and_(*map(negate, absent))),
-            ]
-            if ordered and "text" not in (left.kind, right.kind):
-                level = is_zero(subtract(left, right))
-                laws.append(or_(*absent, and_(equal, level), and_(negate(equal), negate(level))))
-        elif subject.op in ("call", "trunc", "inv") and not subject.not_null:
-            present, own = not_null(subject), Term("in", (subject,), ValueSet((), (True,)))
-            laws.append(or_(and_(present, own), and_(negate(present), negate(own))))
-        elif subject.op == "found":
-            laws.append(or_(negate(holds(subject)), all_of(map(not_null, subject.args))))
-        elif subject.op == "lookup":
-            key, column = subject.data
-            found = holds(key.found(subject.args))
-            laws += [or_(is_null(subject), found), or_(negate(found), all_of(map(not_null, subject.args)))]
-            if column.not_null:
-                laws.append(or_(not_null(subject), negate(found)))
-        elif subject.op == "sub" and subject.data.counts_rows:
-            counted = Term("in", (subject,), compared(">=", 1).on_integers().ignoring_null())
-            exists = member(subject, compared(">=", 1))
-            laws.append(or_(and_(counted, exists), and_(negate(counted), negate(exists))))
+    laws = [law for subject in subjects for law in _laws_of(subject, ordered)]
     existing = [subject for subject in subjects if subject.op == "sub" and subject.data.function == "exists"]
     for narrow, wide in permutations(existing if len(existing) < 12 else [], 2):
         if narrow.args == wide.args and all(_is_within(branch, wide.data.branches) for branch in narrow.data.branches):
@@ -138,6 +144,7 @@ def outcomes(formulas: Sequence[Term], given: Term = TRUE) -> frozenset[tuple[bo
     return _Search().outcomes((and_(given, *shared, _laws([given, *formulas])), *rests))
 
 
+@remembered(ids)
 def possible(formula: Term) -> bool:
     if formula in (TRUE, FALSE):
         return formula == TRUE
@@ -148,6 +155,7 @@ def possible(formula: Term) -> bool:
         return True
 
 
+@remembered(ids)
 def implies(premise: Term, conclusion: Term) -> bool:
     known = set(conjuncts(premise))
     if known.issuperset(conjuncts(conclusion)):
@@ -163,6 +171,7 @@ def implies(premise: Term, conclusion: Term) -> bool:
     return all(part in known or not possible(and_(near, negate(part))) for part in conjuncts(conclusion))
 
 
+@remembered(ids)
 def canonical_id(formula: Term) -> str:
     """The same for any two ways to write one formula: a digest of its reduced decision diagram."""
     search, done = _Search(), {TRUE: "1", FALSE: "0"}

@@ -22,12 +22,12 @@ Subjects that stand only under `in`
     found     whether a row has the given key                        data: UniqueKey
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, wraps
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from custodian_dagster.metrics.engine.inputs import TooComplex
 
@@ -38,6 +38,10 @@ LEAVES = ("col", "field", "param")
 FORMULAS = ("and", "or", "in")
 UNTRACED = ("subquery", "window", "over")
 _NO_ATOMS: frozenset[str] = frozenset()
+_MOST_REMEMBERED = 20_000
+
+_Given = ParamSpec("_Given")
+_Result = TypeVar("_Result")
 
 
 _allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
@@ -55,6 +59,34 @@ def at_most(terms: int) -> Iterator[None]:
         _allowance.reset(token)
         if outer:
             outer[0] -= granted - own[0]
+
+
+def remembered(
+    key_of: Callable[..., Hashable],
+) -> Callable[[Callable[_Given, _Result]], Callable[_Given, _Result]]:
+    """Keeps a pure function's results. One that is used again is charged again, so no limit depends on what was kept."""
+
+    def decorate(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
+        kept: dict[Hashable, tuple[_Result, int, object]] = {}
+
+        @wraps(function)
+        def recall(*args: _Given.args, **options: _Given.kwargs) -> _Result:
+            if not (allowance := _allowance.get()):
+                return function(*args, **options)
+            key, left = key_of(*args, **options), allowance[0]
+            if (known := kept.get(key)) and known[1] <= left:
+                allowance[0] -= known[1]
+                return known[0]
+            result = function(*args, **options)
+            if allowance[0] >= 0:
+                if len(kept) >= _MOST_REMEMBERED:
+                    kept.clear()
+                kept[key] = result, left - allowance[0], args
+            return result
+
+        return recall
+
+    return decorate
 
 
 def digest(text: str) -> str:
@@ -130,6 +162,10 @@ def walk(*roots: Term) -> Iterator[Term]:
             seen.add(term.id)
             yield term
             stack += reversed(term.args)
+
+
+def ids(*terms: Term) -> tuple[str, ...]:
+    return tuple([term.id for term in terms])
 
 
 def by_id(terms: Iterable[Term]) -> tuple[Term, ...]:
