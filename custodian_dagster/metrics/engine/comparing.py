@@ -117,12 +117,10 @@ class Comparer:
         if not laws.each:
             return plain
         self.consulted.update(dict.fromkeys(law.fact for law in laws.each))
-        if frozen or for_proof:
-            return _both(refs, partial(self._traced, frozen=frozen, laws=laws, for_proof=for_proof))
-        return _both(refs, partial(self.definition, laws=laws))
+        return _both(refs, partial(self.definition, frozen=frozen, laws=laws, for_proof=for_proof))
 
     def _proven_by_rewriting(self, refs: Refs, facts: Sequence[Fact]) -> bool:
-        rewritten = _both(refs, partial(self._traced, for_proof=True))
+        rewritten = _both(refs, partial(self.definition, for_proof=True))
         return self._proven_equal(self._obeying(refs, rewritten, facts, for_proof=True))
 
     def _roll_up_alike(self, refs: Refs) -> bool:
@@ -145,7 +143,7 @@ class Comparer:
         """What both sides select from cancels out, however involved it is."""
         if not self._roll_up_alike(refs) or not (shared := self._shared_models(refs)):
             return []
-        return self._obeying(refs, _both(refs, partial(self._traced, frozen=shared)), facts, shared)
+        return self._obeying(refs, _both(refs, partial(self.definition, frozen=shared)), facts, shared)
 
     def _shared_models(self, refs: Refs) -> dict[Node, Stored]:
         """The models upstream of both columns, each as a table."""
@@ -181,14 +179,7 @@ class Comparer:
                 reason = str(error) if isinstance(error, TooComplex) else _TOO_DEEP
         return Unknown(f"{ref} {reason}.", "Move the steps that both sides need into one shared model.", ref.model)
 
-    def _traced(
-        self,
-        ref: ColumnRef,
-        *,
-        frozen: dict[Node, Stored] | None = None,
-        laws: Laws | None = None,
-        for_proof: bool = False,
-    ) -> Traced:
+    def _traced(self, ref: ColumnRef, frozen: dict[Node, Stored] | None, laws: Laws | None, for_proof: bool) -> Traced:
         node, site = self.summaries.of(ref.model).node, self.site(ref)
 
         def trace(exact: bool) -> Metric:
@@ -201,9 +192,16 @@ class Comparer:
         except (TooComplex, RecursionError) as error:
             return str(error) if isinstance(error, TooComplex) else _TOO_DEEP
 
-    def definition(self, ref: ColumnRef, laws: Laws | None = None) -> Traced:
-        key = ref, *(term.id for term in (laws.broken if laws else ()))
-        definition = self._definitions.pop(key, None) or self._traced(ref, laws=laws)
+    def definition(
+        self,
+        ref: ColumnRef,
+        *,
+        frozen: dict[Node, Stored] | None = None,
+        laws: Laws | None = None,
+        for_proof: bool = False,
+    ) -> Traced:
+        key = ref, frozenset(frozen or ()), for_proof, *(term.id for term in (laws.broken if laws else ()))
+        definition = self._definitions.pop(key, None) or self._traced(ref, frozen, laws, for_proof)
         self._definitions[key] = definition
         if len(self._definitions) > _CACHED_DEFINITIONS:
             del self._definitions[next(iter(self._definitions))]

@@ -38,6 +38,10 @@ class Definition:
         return self._trace(True) if self.unrounded.tracer.roundings else self.unrounded
 
     def equals(self, other: "Definition") -> bool:
+        ours, theirs = self.unrounded, other.unrounded
+        is_rounded = ours.tracer.roundings or theirs.tracer.roundings
+        if is_rounded and not equivalent(ours.strict_term, theirs.strict_term, ours.tracer.laws):
+            return False  # Tracing both again with their rounding would not make them alike.
         ours, theirs = self.exact, other.exact
         same_default = ours.defaults_to_zero == theirs.defaults_to_zero or ours.term.not_null
         return same_default and equivalent(ours.strict_term, theirs.strict_term, ours.tracer.laws)

@@ -41,11 +41,11 @@ def _connect(op: str, formulas: Iterable[Term]) -> Term:
                 return decisive
             else:
                 others.append(part)
-    tests = {
-        key: each[0] if len(each) == 1 else plain_test(each[0].args[0], _joined(op, each))
-        for key, each in on_subject.items()
-    }
-    if any(test.op != "in" for test in tests.values()):
+    tests, is_decided = {}, False
+    for key, each in on_subject.items():
+        test = tests[key] = each[0] if len(each) == 1 else plain_test(each[0].args[0], _joined(op, each))
+        is_decided = is_decided or test.op != "in"
+    if is_decided:
         return decisive
     if op == "and" and len(tests) > 1 and not _merge_months(tests):
         return FALSE
@@ -74,7 +74,7 @@ def _joined(op: str, tests: list[Term]) -> ValueSet:
 def _given(formula: Term, tests: dict[str, Term], hold: bool) -> Term:
     """The formula where the neighbouring tests all hold, or all fail."""
     if formula.op != "in":
-        args = tuple(_given(arg, tests, hold) for arg in formula.args)
+        args = tuple([_given(arg, tests, hold) for arg in formula.args])
         return formula if args == formula.args else _connect(formula.op, args)
     if not (known := tests.get(formula.args[0].id)):
         return formula

@@ -30,7 +30,7 @@ def tests_in(*formulas: Term) -> Iterator[Term]:
 def _settle(formula: Term, truth: dict[str, bool]) -> Term:
     if formula.op == "in":
         return formula if formula.id not in truth else TRUE if truth[formula.id] else FALSE
-    args = tuple(_settle(arg, truth) for arg in formula.args)
+    args = tuple([_settle(arg, truth) for arg in formula.args])
     if args == formula.args:
         return formula
     return all_of(args) if formula.op == "and" else any_of(args)

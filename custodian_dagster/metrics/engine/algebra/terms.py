@@ -27,6 +27,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from custodian_dagster.metrics.engine.inputs import TooComplex
@@ -38,6 +39,7 @@ LEAVES = ("col", "field", "param")
 FORMULAS = ("and", "or", "in")
 UNTRACED = ("subquery", "window", "over")
 _NO_ATOMS: frozenset[str] = frozenset()
+_ID = attrgetter("id")
 _MOST_REMEMBERED = 20_000
 
 _Given = ParamSpec("_Given")
@@ -165,12 +167,11 @@ def walk(*roots: Term) -> Iterator[Term]:
 
 
 def ids(*terms: Term) -> tuple[str, ...]:
-    return tuple([term.id for term in terms])
+    return tuple(map(_ID, terms))
 
 
 def by_id(terms: Iterable[Term]) -> tuple[Term, ...]:
-    unique = {term.id: term for term in terms}
-    return tuple(unique[key] for key in sorted(unique))
+    return tuple(sorted({term.id: term for term in terms}.values(), key=_ID))
 
 
 @lru_cache(maxsize=16_384)

@@ -8,6 +8,7 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 Number = int | Fraction
@@ -30,6 +31,9 @@ class ValueSet(NamedTuple):
     inside: tuple[bool, ...]
     null: bool = False
 
+    def __repr__(self) -> str:
+        return _spelt(self)
+
     def holds(self, value: Value) -> bool:
         if value is None:
             return self.null
@@ -47,18 +51,14 @@ class ValueSet(NamedTuple):
                 spread += (spread[-1], spread[-1])
         return spread
 
-    def _combine(self, other: "ValueSet", how: Callable[[bool, bool], bool]) -> "ValueSet":
-        points = sorted({*self.points, *other.points}, key=rank)
-        return from_regions(points, list(map(how, self.over(points), other.over(points))), how(self.null, other.null))
-
     def both(self, other: "ValueSet") -> "ValueSet":
-        return self._combine(other, operator.and_)
+        return _combined(self, other, operator.and_)
 
     def either(self, other: "ValueSet") -> "ValueSet":
-        return self._combine(other, operator.or_)
+        return _combined(self, other, operator.or_)
 
     def complement(self) -> "ValueSet":
-        return ValueSet(self.points, tuple(not entry for entry in self.inside), not self.null)
+        return ValueSet(self.points, tuple(map(operator.not_, self.inside)), not self.null)
 
     def with_null(self, null: bool) -> "ValueSet":
         return ValueSet(self.points, self.inside, null)
@@ -97,6 +97,18 @@ class ValueSet(NamedTuple):
         if whole and not self.null and self.inside == (False, True, True, False, False) and self.numeric:
             return self.points[0] if self.points[1] - self.points[0] == 1 else None
         return None
+
+
+@lru_cache(maxsize=4_096)
+def _spelt(values: ValueSet) -> str:
+    """It is part of each test's digest, and so of stored fingerprints."""
+    return f"ValueSet(points={values.points!r}, inside={values.inside!r}, null={values.null!r})"
+
+
+@lru_cache(maxsize=4_096)
+def _combined(one: ValueSet, other: ValueSet, how: Callable[[bool, bool], bool]) -> ValueSet:
+    points = sorted({*one.points, *other.points}, key=rank)
+    return from_regions(points, list(map(how, one.over(points), other.over(points))), how(one.null, other.null))
 
 
 def from_regions(points: list[Value], inside: list[bool], null: bool) -> ValueSet:

@@ -6,6 +6,7 @@ import statistics
 import zlib
 from collections.abc import Callable, Collection
 from fractions import Fraction
+from functools import cache, lru_cache
 from typing import Any
 
 from custodian_dagster.metrics.engine.algebra import timeline
@@ -47,6 +48,7 @@ class Illegal(ValueError):
     """The database breaks an assumption, or leaves the result to chance."""
 
 
+@lru_cache(maxsize=4_096, typed=True)
 def _arbitrary(*inputs: Value) -> int:
     return zlib.crc32(repr([tidy(each) for each in inputs]).encode(errors="replace"))
 
@@ -118,13 +120,14 @@ class Evaluator:
         self.tests: dict[int, Term] = {}
         self.work = 0
         self._results: dict[tuple[Value, ...], Value] = {}
+        self._indexes: dict[UniqueKey, dict[tuple[Value, ...], Row]] = {}
         self._compiled: dict[str, Compiled] = {}
         self._bodies: dict[str, Callable[[tuple[Value, ...]], Value]] = {}
         self._conditions = 0
 
     def load(self, database: Database) -> None:
         self.database, self.passed, self.failed, self._results = database, set(), set(), {}
-        self.guessed = False
+        self.guessed, self._indexes = False, {}
 
     def compile(self, term: Term) -> Compiled:
         if term.id not in self._compiled:
@@ -144,14 +147,12 @@ class Evaluator:
                 return lambda scope: scope[atom][name]
             case "param":
                 return lambda scope: scope[data[0]]
-            case "and":
-                return lambda scope: all(arg(scope) for arg in args)
-            case "or":
-                return lambda scope: any(arg(scope) for arg in args)
+            case "and" | "or":
+                return _connected(args, decisive=term.op == "or")
             case "in" if is_count(term.args[0]) and self.large_counts:
                 return lambda scope: data.holds(self._enlarged(args[0](scope)))
             case "in":
-                holds, subject = data.holds, args[0]
+                holds, subject = cache(data.holds), args[0]
                 return lambda scope: holds(subject(scope))
             case "same":
                 return lambda scope: int(args[0](scope) == args[1](scope))
@@ -163,10 +164,11 @@ class Evaluator:
                 return self._lookup(term, args)
             case "sub":
                 body = self._body(data)
-                return lambda scope: body(tuple(arg(scope) for arg in args))
+                return lambda scope: body(tuple([arg(scope) for arg in args]))
             case "opaque":
                 return lambda scope: self._opaque(term, [arg(scope) for arg in args])
-        apply = _strict_function(term, self._ties_go_last)
+        # The same few values come up again and again, and exact arithmetic is slow.
+        apply = lru_cache(maxsize=None, typed=True)(_strict_function(term, self._ties_go_last))
 
         def strictly(scope: Scope) -> Value:
             values = [arg(scope) for arg in args]
@@ -208,11 +210,13 @@ class Evaluator:
         key, name = (term.data[0], term.data[1].name) if term.op == "lookup" else (term.data, None)
 
         def look_up(scope: Scope) -> Value:
-            values = [arg(scope) for arg in args]
-            for row in self.rows_with(key):
-                if [row[column] for column in key.columns] == values:
-                    return 1 if name is None else repr(sorted(row.items())) if name == WHOLE_ROW else row[name]
-            return 0 if name is None else None
+            values = tuple([arg(scope) for arg in args])
+            if key not in self._indexes:
+                rows = reversed(self.rows_with(key))
+                self._indexes[key] = {tuple([row[column] for column in key.columns]): row for row in rows}
+            if (row := self._indexes[key].get(values)) is None:
+                return 0 if name is None else None
+            return 1 if name is None else repr(sorted(row.items())) if name == WHOLE_ROW else row[name]
 
         return look_up
 
@@ -272,7 +276,7 @@ class Evaluator:
                     return
                 self.passed.add(serial)
             if depth == len(tables):
-                found.append((tuple(value(scope) for value in values), weight_of(scope)))
+                found.append((tuple([value(scope) for value in values]), weight_of(scope)))
                 self.passed.add(complete if len(found) == 1 else -complete)
                 return
             atom, name = tables[depth]
@@ -286,6 +290,16 @@ class Evaluator:
             return found
 
         return run
+
+
+def _connected(tests: list[Compiled], *, decisive: bool) -> Compiled:
+    def run(scope: Scope) -> bool:
+        for test in tests:
+            if test(scope) == decisive:
+                return decisive
+        return not decisive
+
+    return run
 
 
 def _is_plain_sum(branch: Branch) -> bool:

@@ -37,6 +37,8 @@ class Role(Enum):
     NULL_ARGUMENT = auto()
     CASE_ARM = auto()
 
+    __hash__ = object.__hash__  # Enum's own is slow, and each rewriting asks for it.
+
 
 class Condition(NamedTuple):
     term: Term
