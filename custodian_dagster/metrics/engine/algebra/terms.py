@@ -66,7 +66,7 @@ def at_most(terms: int) -> Iterator[None]:
 def remembered(
     key_of: Callable[..., Hashable],
 ) -> Callable[[Callable[_Given, _Result]], Callable[_Given, _Result]]:
-    """Keeps a pure function's results. One that is used again is charged again, so no limit depends on what was kept."""
+    """Keeps a pure function's results. One used again is charged again, so no limit depends on what was kept."""
 
     def decorate(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
         kept: dict[Hashable, tuple[_Result, int, object]] = {}
