@@ -9,6 +9,7 @@ from custodian_dagster.metrics.counterexamples.program import Linker
 from custodian_dagster.metrics.counterexamples.results import CannotRun
 from custodian_dagster.metrics.counterexamples.sandbox import BadValues, Sandbox
 from custodian_dagster.metrics.counterexamples.search import Finder
+from custodian_dagster.metrics.engine import Model, Project, Table
 from tests.support.metrics import SHOP, SHOP_KEYS, library_of
 
 PAIR = ColumnRef("ours", "v"), ColumnRef("theirs", "v")
@@ -217,6 +218,95 @@ def test_tables_of_unknown_shape_get_their_columns_from_the_sql():
     assert [(table.table, table.columns) for table in found.tables] == [
         ("raw.sales", ("is_void", "kind", "price", "sold_at"))
     ]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "select distinct customer_id, channel, tax from orders",
+        "(select customer_id, channel, tax from orders union select customer_id, status, tax from orders)",
+        "(select customer_id, channel, tax from orders order by channel limit 50)",
+    ],
+)
+def test_an_input_of_a_union_keeps_the_columns_that_decide_its_rows(second):
+    theirs = f"select sum(amount) as v from (select order_id, status, amount from orders union all {second}) as u"
+    found = search(PAID, theirs).found
+    rows = {"orders": [{"order_id": n, "customer_id": n, "status": "paid", "amount": 1, "tax": 10} for n in (1, 2)]}
+
+    assert found.candidate != found.canonical
+    assert numbers_on(rows, PAID, theirs) == ((42 if " union " in second else 22), 2)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "joined", "runs"),
+    [
+        ("select * from theirs", "left join earlier as e using (order_id)", True),
+        ("select 1", "left join theirs as e using (order_id)", True),
+        ("select * from theirs", "join earlier as e using (order_id)", False),
+        ("select max(v) as v from theirs", "left join earlier as e on true where amount > e.v", False),
+    ],
+)
+def test_a_model_that_looks_up_its_earlier_rows_is_run_as_on_its_first_build(earlier, joined, runs):
+    theirs = f"with earlier as ({earlier}) select o.order_id, coalesce(e.v, amount) as v from orders as o {joined}"
+    models = {"ours": Model("ours", PAID, "postgres"), "theirs": Model("theirs", theirs, "postgres", incremental=True)}
+    result = Finder(Project(models.values(), [Table("orders", columns=SHOP["orders"])]), models).find(*PAIR)
+    if runs:
+        assert result.found.candidate == replayed(result.found, "select amount as v from orders")
+    else:
+        assert result.why_not == "theirs reads its own earlier rows"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "ours", "theirs"),
+    [
+        pytest.param(
+            "postgres",
+            "select sum(cast(nullif(trim(seats), '') as int)) as v from halls",
+            "select max(cast(nullif(trim(seats), '') as int)) as v from halls",
+            id="number-as-text",
+        ),
+        pytest.param(
+            "duckdb",
+            "select count(*) as v from halls",
+            "select count(*) as v from halls where list_contains(uses, 'dance')",
+            id="value-in-a-list",
+        ),
+        pytest.param(
+            "duckdb",
+            "select count(*) as v from halls",
+            "select count(*) as v from (select unnest(uses) from halls)",
+            id="unnested-list",
+        ),
+        pytest.param(
+            "bigquery",
+            "select count(*) as v from halls",
+            "select array_length(array_agg(seats ignore nulls order by seats)) as v from halls",
+            id="ignore-nulls",
+        ),
+        pytest.param(
+            "bigquery",
+            "select count(*) as v from halls",
+            "select count(safe.sqrt(seats * 1 - 4)) as v from halls",
+            id="safe-function",
+        ),
+        pytest.param(
+            "postgres",
+            "select count(*) as v from halls",
+            "select count(*) as v from (select (regexp_matches(name, '(a)'))[1] as part from halls) as matched",
+            id="one-row-for-a-match",
+        ),
+        pytest.param(
+            "postgres",
+            "select count(*) as v from (select case when true then wing end as w from halls) as h where w in (1, 2)",
+            "select count(*) as v from (select case when true then wing end as w from halls) as h where w = 1",
+            id="text-that-meets-a-number",
+        ),
+    ],
+)
+def test_values_suit_what_the_sql_does_with_them(dialect, ours, theirs):
+    result = search(ours, theirs, dialect=dialect, schema={}, keys={})
+    assert result.found, result.why_not
+    assert result.found.canonical and result.found.candidate
 
 
 def test_a_window_that_reads_the_clock_is_run_at_a_stated_moment():

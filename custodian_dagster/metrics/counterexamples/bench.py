@@ -7,7 +7,7 @@ from random import Random
 
 from sqlglot import exp
 
-from custodian_dagster.metrics.counterexamples.domains import Domain, Kind, domains
+from custodian_dagster.metrics.counterexamples.domains import Domain, Kind, as_digits, domains
 from custodian_dagster.metrics.counterexamples.facts import FactKeeper
 from custodian_dagster.metrics.counterexamples.program import SIDES, Key, Program
 from custodian_dagster.metrics.counterexamples.results import CannotRun, Counterexample, TableRows
@@ -62,6 +62,8 @@ class Bench:
         self._clock = now.strftime("%Y-%m-%d %H:%M") if program.query.find(*CLOCKS) else None
         self._now = now
         self.failures: list[str] = []
+        self._wants_digits = False
+        """Some text turned out to be read as a number."""
 
         values = (f"SELECT {index}, CAST(value AS DOUBLE) FROM {side}" for index, side in enumerate(SIDES))
         self._values_sql = f"{duckdb_ctes(program.query, now)} {' UNION ALL '.join(values)}"
@@ -102,6 +104,7 @@ class Bench:
             rows = sandbox.query("EXECUTE both_values")
         except BadValues as error:
             self.failures.append(str(error))
+            self._wants_digits |= "Could not convert string" in str(error)
             return None
         if not all(value is None or isfinite(value) for _, value in rows):
             return None
@@ -140,6 +143,8 @@ class Bench:
         for table, columns in self.columns.items():
             drawn: list[Sequence[str | None]] = []
             for name, domain in columns.items():
+                if self._wants_digits:
+                    domain = as_digits(domain)
                 if (name,) in self._keys[table] and domain.links:
                     # Counting from the first value gives the other tables' rows something to join to.
                     drawn.append([*domain.plain, *domain.tested][:rows])

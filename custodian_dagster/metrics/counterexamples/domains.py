@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -28,6 +28,7 @@ class Kind(StrEnum):
     DATE = "DATE"
     TIMESTAMP = "TIMESTAMP"
     JSON = "JSON"
+    LIST = "VARCHAR[]"
 
 
 _KINDS_BY_TYPE = (
@@ -50,6 +51,7 @@ _KINDS_BY_USE: tuple[tuple[tuple[type[exp.Expr], ...], Kind], ...] = (
     ((exp.Sum, exp.Avg, exp.Mul, exp.Div, exp.Round, exp.Abs, exp.Neg), Kind.DECIMAL),
     ((exp.Lower, exp.Upper, exp.Trim, exp.Like, exp.ILike, exp.Substring, exp.Length), Kind.TEXT),
     ((exp.TimestampTrunc, exp.DateTrunc, exp.Extract, exp.DateDiff, exp.AtTimeZone, exp.Date), Kind.TIMESTAMP),
+    ((exp.Explode, exp.Unnest, exp.ArraySize), Kind.LIST),
     ((exp.Where, exp.Connector, exp.Not, exp.CountIf), Kind.BOOLEAN),
 )
 _TESTS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between)
@@ -93,7 +95,7 @@ def domains(program: Program, tracer: Tracer) -> tuple[dict[BaseColumn, Domain],
         spans = sorted({span for partner in partners for span in uses.spans.get(partner, ())})
         links = len(partners) > 1 or column in keyed or bool(re.search(r"(^|_)id$", column.column))
         # Text that is cast or joined must read as the other type too.
-        shape = uses.kinds.get(column, kind) if kind is Kind.TEXT else kind
+        shape = uses.casts.get(column) or uses.kinds.get(column, kind) if kind is Kind.TEXT else kind
         if shape is Kind.TEXT and links:
             shape = Kind.INTEGER
         plain, odd = _ordinary(shape, links, now)
@@ -114,6 +116,8 @@ class _Uses:
         self.read: set[BaseColumn] = set()
         self.measured: set[BaseColumn] = set()
         self.kinds: dict[BaseColumn, Kind] = {}
+        self.casts: dict[BaseColumn, Kind] = {}
+        """What it is cast to, once trimmed or otherwise cleaned."""
         self.literals: dict[BaseColumn, list[str]] = defaultdict(list)
         self.spans: dict[BaseColumn, set[float]] = defaultdict(set)
         self.partners: dict[BaseColumn, set[BaseColumn]] = {}
@@ -121,8 +125,10 @@ class _Uses:
         for node in query.walk():
             if isinstance(node, exp.Column):
                 self._note_column(node)
-            elif isinstance(node, (*_TESTS, exp.Like, exp.ILike, exp.Nullif)):
+            elif isinstance(node, (*_TESTS, exp.Like, exp.ILike, exp.Nullif, exp.ArrayContains)):
                 self._note_test(node, list(node.iter_expressions()))
+            elif isinstance(node, exp.Cast):
+                self._note_cast(node)
             elif isinstance(node, exp.Case) and node.this:
                 self._note_test(node, [node.this, *(branch.this for branch in node.args["ifs"])])
         # The earliest date that no column is compared with is where a date spine starts. Rows must fall on it.
@@ -139,6 +145,12 @@ class _Uses:
         if kind := _kind_from_context(column):
             for base in self._tracer.renamed(column):
                 self.kinds.setdefault(base, kind)
+
+    def _note_cast(self, cast: exp.Cast) -> None:
+        kind = _matching(_KINDS_BY_TYPE, cast.to.sql())
+        if kind in (Kind.BIGINT, Kind.DECIMAL, *_TIMES):
+            for base in self._tracer.bases(cast.this):
+                self.casts.setdefault(base, kind)
 
     def _note_test(self, test: exp.Expr, operands: list[exp.Expr]) -> None:
         sides = [bases for operand in operands if (bases := self._tracer.bases(operand))]
@@ -172,6 +184,8 @@ def _kind_from_context(column: exp.Column) -> Kind | None:
     if isinstance(parent, exp.Cast):
         kind = _matching(_KINDS_BY_TYPE, parent.to.sql())
         return None if kind is Kind.TEXT else Kind.TIMESTAMP if kind is Kind.DATE else kind
+    if isinstance(parent, exp.ArrayContains) and parent.this is node:
+        return Kind.LIST
     if isinstance(parent, exp.If) and parent.this is node:
         return None if isinstance(parent.parent, exp.Case) and parent.parent.this else Kind.BOOLEAN
     if isinstance(parent, (*_TESTS, exp.Is, exp.Coalesce, exp.Nullif, exp.Add, exp.Sub)):
@@ -201,10 +215,16 @@ _FIXED: Mapping[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     Kind.TEXT: (("a", "b"), ("", "A", " a")),
     Kind.BOOLEAN: (("false", "true"), ()),
     Kind.JSON: (("{}",), ()),
+    Kind.LIST: (("[1]", "[1, 2]"), ("[]", "[1, 1]")),
     Kind.DECIMAL: (("10", "3", "5", "20"), ("0", "-4", "2.25", "0.3333", "1000")),
     Kind.BIGINT: (("10", "3", "5", "20"), ("0", "-4", "1", "1001")),
     Kind.INTEGER: (("10", "3", "5", "20"), ("0", "-4", "1", "1001")),
 }
+
+
+def as_digits(domain: Domain) -> Domain:
+    """Text of which nothing is known, as text that is also a number."""
+    return replace(domain, plain=("1", "2"), odd=("0",)) if domain.plain == _FIXED[Kind.TEXT][0] else domain
 
 
 def _ordinary(kind: Kind, links: bool, now: datetime) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -229,6 +249,8 @@ def _tested(kind: Kind, literals: list[str], spans: list[float], now: datetime) 
         yield from (_time_text(bound + timedelta(hours=shift), kind) for bound in bounds for shift in hours)
         # A window that ends at 23:59:59 misses the rest of that second.
         yield from (f"{_time_text(bound, kind)}.5" for bound in bounds if bound.second == 59 and kind is Kind.TIMESTAMP)
+    elif kind is Kind.LIST:
+        yield from (f"[{text}]" for text in literals if re.fullmatch(r"[\w -]{1,200}", text))
     elif kind is Kind.TEXT:
         yield from (text for text in literals if len(text) <= 200 and "\0" not in text)
     elif kind in (Kind.INTEGER, Kind.BIGINT, Kind.DECIMAL):

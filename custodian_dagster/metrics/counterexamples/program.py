@@ -12,7 +12,11 @@ from sqlglot.schema import MappingSchema
 
 from custodian_dagster.metrics.counterexamples.facts import bearing_on, columns_under
 from custodian_dagster.metrics.counterexamples.open_tables import ColumnDemand
-from custodian_dagster.metrics.counterexamples.pruning import without_idle_joins, without_unused_columns
+from custodian_dagster.metrics.counterexamples.pruning import (
+    with_prunable_unions,
+    without_idle_joins,
+    without_unused_columns,
+)
 from custodian_dagster.metrics.counterexamples.results import CannotRun
 from custodian_dagster.metrics.counterexamples.sandbox import quoted
 from custodian_dagster.metrics.counterexamples.translation import make_explicit
@@ -180,7 +184,8 @@ class Linker:
         written = ".".join(quoted(part.name) for part in table.parts)
         found = self._project.resolve(written, within=model.name)
         if isinstance(found, Model) and found.name == model.name:
-            _drop_load_window(table, model)
+            types = self._project.plan(model.name).types
+            _as_on_first_build(table, model, {name: types[name].temporal for name in self._project.columns(model.name)})
             return None
         if isinstance(found, Model):
             handle = self._model_handle(found)
@@ -213,7 +218,7 @@ class Linker:
                 # What is left as a position is a constant, and pruning would move it to another column.
                 constant = exp.cast(exp.null(), "int")
                 group.set("expressions", [constant.copy() if item.is_int else item for item in group.expressions])
-            self._qualified[key] = qualified
+            self._qualified[key] = with_prunable_unions(qualified)
         return self._qualified[key]
 
 
@@ -239,11 +244,26 @@ def _select(sql: str) -> exp.Select:
     return sqlglot.parse_one(sql, read="duckdb").assert_is(exp.Select)
 
 
-def _drop_load_window(own_table: exp.Table, model: Model) -> None:
-    """An incremental model's test against itself only says what is new, so a full build leaves it out."""
+def _as_on_first_build(own_table: exp.Table, model: Model, is_time: Mapping[str, bool]) -> None:
+    """An incremental model's test against itself only says what is new, and a lookup in itself finds nothing yet."""
     node: exp.Expr = own_table
     while node.parent and not isinstance(node.parent, exp.Where | exp.And):
         node = node.parent
-    if node.parent is None:
+    if node.parent:
+        node.replace(exp.true())
+    elif is_time and _is_only_looked_up(own_table):
+        nulls = (f"NULL{'::TIMESTAMP' * is_time[name]} AS {quoted(name)}" for name in is_time)
+        empty = _select(f"SELECT {', '.join(nulls)} WHERE FALSE")
+        own_table.replace(empty.subquery(exp.to_identifier(own_table.alias_or_name, quoted=True)))
+    else:
         raise CannotRun(f"{model.name} reads its own earlier rows")
-    node.replace(exp.true())
+
+
+def _is_only_looked_up(table: exp.Table) -> bool:
+    """By an outer join, itself or through one CTE. A high-water mark is not, since no row would pass an empty one."""
+    uses = [table]
+    if not isinstance(table.parent, exp.Join) and (cte := table.find_ancestor(exp.CTE)):
+        if cte.find(exp.AggFunc, exp.Limit):
+            return False
+        uses = [each for each in table.root().find_all(exp.Table) if each.name == cte.alias and not each.db]
+    return all(isinstance(each.parent, exp.Join) and each.parent.side in ("LEFT", "FULL") for each in uses)

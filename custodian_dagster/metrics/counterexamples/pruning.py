@@ -16,6 +16,26 @@ def without_unused_columns(query: exp.Select) -> exp.Select:
     return eliminate_ctes(pushdown_projections(query))
 
 
+def with_prunable_unions(query: exp.Query) -> exp.Query:
+    """Puts a plain SELECT over each input of a UNION ALL that must keep its columns, or the inputs would not match."""
+    for union in list(query.find_all(exp.Union)):
+        for branch in () if union.args.get("distinct") else (union.left, union.right):
+            inner, names = branch.unnest(), branch.named_selects
+            keeps_columns = inner.args.get("distinct") or inner.args.get("order") or _gives_rows(inner)
+            if keeps_columns and len(set(names)) == len(names) and not inner.is_star:
+                columns = [exp.alias_(exp.column(name, "branch", quoted=True), name, quoted=True) for name in names]
+                plain = exp.Select(expressions=columns)
+                branch.replace(plain)
+                plain.from_(inner.subquery("branch", copy=False), copy=False)
+    return query
+
+
+def _gives_rows(query: exp.Expr) -> bool:
+    return isinstance(query, exp.Select) and any(
+        output.find(exp.Explode, exp.Inline, exp.Unnest, exp.ExplodingGenerateSeries) for output in query.selects
+    )
+
+
 def without_idle_joins(query: exp.Select, keys: Keys) -> exp.Select:
     """Drops each LEFT JOIN that supplies no column and cannot repeat a row. `keys` are by table or CTE."""
     for _ in range(_MOST_ROUNDS):
@@ -77,7 +97,7 @@ class _Uniqueness:
             return True
         if isinstance(source, exp.Table) or not isinstance(select, exp.Select):
             return False
-        if any(output.find(exp.Explode, exp.ExplodingGenerateSeries) for output in select.selects):
+        if _gives_rows(select):
             return False
         values = [output.unalias() for output in select.selects if output.alias_or_name in columns]
         if group := select.args.get("group"):

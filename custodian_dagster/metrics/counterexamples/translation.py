@@ -29,6 +29,8 @@ def make_explicit(query: exp.Query, dialect: str) -> None:
         elif isinstance(node, exp.Cast) and node.to.is_type("decimal", "bigdecimal") and not node.to.expressions:
             # DuckDB would keep three decimals.
             node.set("to", exp.DataType.build("DECIMAL(38, 9)"))
+        elif isinstance(node, exp.Bracket) and dialect == "postgres" and (rows := _first_match(node)):
+            node.replace(rows)
         elif isinstance(node, exp.Join) and node.method == "NATURAL":
             raise CannotRun("a NATURAL JOIN depends on every column of its tables")
         elif dialect == "bigquery" and isinstance(node, exp.Func) and "WEEK" in node.text("unit").upper():
@@ -39,6 +41,17 @@ def make_explicit(query: exp.Query, dialect: str) -> None:
             keys = [output.unalias().copy() for output in select.selects if not output.find(exp.AggFunc, exp.Window)]
             keys = [key for key in keys if key.find(exp.Column)]
             select.set("group", exp.Group(expressions=keys) if keys else None)
+
+
+def _first_match(item: exp.Bracket) -> exp.Expr | None:
+    """`(regexp_matches(text, pattern))[1]` gives a row if there is a match. DuckDB's function of that name is a test."""
+    call, index = item.this.unnest(), item.expressions[0]
+    is_call = isinstance(call, exp.Anonymous) and call.name.lower() == "regexp_matches" and len(call.expressions) == 2
+    if not is_call or not index.is_int:
+        return None
+    one, group = exp.Literal.number(1), exp.Literal.number(index.to_py() + 1)  # sqlglot counts from 0.
+    matches = exp.Anonymous(this="regexp_extract_all", expressions=[*call.expressions, group])
+    return exp.Explode(this=exp.Anonymous(this="list_slice", expressions=[matches, one, one.copy()]))
 
 
 def duckdb_ctes(query: exp.Select, now: datetime) -> str:
@@ -55,6 +68,13 @@ def duckdb_ctes(query: exp.Select, now: datetime) -> str:
             path = "".join(f".{step.strip()}" for step in node.expression.name.strip("{}").split(","))
             name = "json_extract_string" if isinstance(node, exp.JSONBExtractScalar) else "json_extract"
             node.replace(exp.Anonymous(this=name, expressions=[node.this, exp.Literal.string(f"${path}")]))
+        elif isinstance(node, exp.SafeFunc):
+            node.replace(exp.Try(this=node.this))
+        elif isinstance(node, exp.IgnoreNulls) and isinstance(node.this, exp.ArrayAgg) and not node.find(exp.Limit):
+            item = node.this.this
+            while isinstance(item, exp.Order | exp.Distinct):
+                item = item.this or item.expressions[0]
+            node.replace(exp.Filter(this=node.this, expression=exp.Where(this=item.is_(exp.null()).not_())))
     try:
         return ctes.sql(dialect="duckdb", copy=False, unsupported_level=ErrorLevel.RAISE)
     except SqlglotError as error:
