@@ -290,6 +290,12 @@ def test_a_model_that_looks_up_its_earlier_rows_is_run_as_on_its_first_build(ear
             id="safe-function",
         ),
         pytest.param(
+            "duckdb",
+            "select count(*) as v from halls",
+            "select sum(len(list_filter([1, 2, 3], n -> n > 1))) as v from halls",
+            id="lambda",
+        ),
+        pytest.param(
             "postgres",
             "select count(*) as v from halls",
             "select count(*) as v from (select (regexp_matches(name, '(a)'))[1] as part from halls) as matched",

@@ -44,7 +44,7 @@ def make_explicit(query: exp.Query, dialect: str) -> None:
 
 
 def _first_match(item: exp.Bracket) -> exp.Expr | None:
-    """`(regexp_matches(text, pattern))[1]` gives a row if there is a match. DuckDB's function of that name is a test."""
+    """`(regexp_matches(text, pattern))[1]` gives a row if there is a match, where DuckDB's function is a test."""
     call, index = item.this.unnest(), item.expressions[0]
     is_call = isinstance(call, exp.Anonymous) and call.name.lower() == "regexp_matches" and len(call.expressions) == 2
     if not is_call or not index.is_int:
@@ -68,6 +68,8 @@ def duckdb_ctes(query: exp.Select, now: datetime) -> str:
             path = "".join(f".{step.strip()}" for step in node.expression.name.strip("{}").split(","))
             name = "json_extract_string" if isinstance(node, exp.JSONBExtractScalar) else "json_extract"
             node.replace(exp.Anonymous(this=name, expressions=[node.this, exp.Literal.string(f"${path}")]))
+        elif isinstance(node, exp.Lambda):
+            node.set("colon", True)  # DuckDB is dropping the arrow.
         elif isinstance(node, exp.SafeFunc):
             node.replace(exp.Try(this=node.this))
         elif isinstance(node, exp.IgnoreNulls) and isinstance(node.this, exp.ArrayAgg) and not node.find(exp.Limit):

@@ -75,7 +75,7 @@ def _is_builtin(term: Term) -> bool:
 
 
 def _about(function: Term) -> Unknown:
-    name = function.data.name.partition("(")[0].strip().upper()
+    name = function.data.spelt.partition("(")[0].strip().upper()
     return Unknown(
         f"The answer depends on what {name} gives, which is not analysed.",
         "Write the conditions on it and on its argument in the same way.",
@@ -91,7 +91,7 @@ def _guessed(finding: Finding, terms: list[Term], tested: set[Term], one_sided: 
         return own & one_sided
     bare = _outside_functions(terms)
     return {
-        *(each for each in own if each in one_sided or not _TAKES_ANY_VALUE.match(each.data.name)),
+        *(each for each in own if each in one_sided or not _TAKES_ANY_VALUE.match(each.data.spelt)),
         *(each for each in tested if columns_of(each) & bare),
     }
 

@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from custodian_dagster.metrics.engine import ColumnRef, Limits, Model, Project, Table
+from custodian_dagster.metrics.engine.algebra.terms import TRUE, Term, at_most, remembered
+from custodian_dagster.metrics.engine.inputs import TooComplex
 from tests.support.metric_pairs import load_pairs
 from tests.support.rides import KEYS, MODELS, SCHEMA, compare
 
@@ -252,3 +254,19 @@ def test_damaged_sql_never_raises():
         verdicts.add(compare(pair.canonical, " ".join(words), pair.dialect).verdict)
 
     assert {"UNKNOWN", "DIVERGENT"} <= verdicts
+
+
+def test_a_remembered_result_counts_against_a_limit_as_it_did_the_first_time():
+    runs = []
+
+    @remembered(lambda size: size)
+    def work(size):
+        runs.append(size)
+        return [Term("inv", (TRUE,)) for _ in range(size)]
+
+    with at_most(20):
+        work(10)
+        work(10)
+    assert runs == [10]
+    with pytest.raises(TooComplex), at_most(19):
+        [work(10), work(10)]

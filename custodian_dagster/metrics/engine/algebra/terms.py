@@ -22,6 +22,7 @@ Subjects that stand only under `in`
     found     whether a row has the given key                        data: UniqueKey
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -39,6 +40,7 @@ LEAVES = ("col", "field", "param")
 FORMULAS = ("and", "or", "in")
 UNTRACED = ("subquery", "window", "over")
 _NO_ATOMS: frozenset[str] = frozenset()
+_INITIAL = re.compile(r"(?<![a-z0-9])([a-z])_(?=[a-z](?![a-z]))")
 _ID = attrgetter("id")
 _MOST_REMEMBERED = 20_000
 
@@ -69,7 +71,7 @@ def remembered(
     """Keeps a pure function's results. One used again is charged again, so no limit depends on what was kept."""
 
     def decorate(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
-        kept: dict[Hashable, tuple[_Result, int, object]] = {}
+        kept: dict[Hashable, tuple[_Result, int]] = {}
 
         @wraps(function)
         def recall(*args: _Given.args, **options: _Given.kwargs) -> _Result:
@@ -83,7 +85,7 @@ def remembered(
             if allowance[0] >= 0:
                 if len(kept) >= _MOST_REMEMBERED:
                     kept.clear()
-                kept[key] = result, left - allowance[0], args
+                kept[key] = result, left - allowance[0]
             return result
 
         return recall
@@ -107,6 +109,11 @@ class Opaque(NamedTuple):
     name: str
     cause: str
     """'builtin' is a function of the dialect; the others are causes of UNKNOWN."""
+
+    @property
+    def spelt(self) -> str:
+        """As SQL spells it. In `name`, which stored fingerprints rest on, JSON_EXTRACT is `j_s_o_n_extract`."""
+        return _INITIAL.sub(r"\1", self.name) if self.cause == "builtin" else self.name
 
 
 class Term:

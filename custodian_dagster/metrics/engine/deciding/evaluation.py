@@ -185,7 +185,7 @@ class Evaluator:
     def _opaque(self, term: Term, values: list[Value]) -> Value:
         """Some function of its arguments, which varies enough to let rows through any test."""
         name, is_builtin = term.data.name, term.data.cause == "builtin"
-        if values and values[0] is None and is_builtin and _KEEPS_NULL.match(name):
+        if values and values[0] is None and is_builtin and _KEEPS_NULL.match(term.data.spelt):
             return None
         if name in self.unsure:
             self.guessed = True
