@@ -184,8 +184,8 @@ class Linker:
         written = ".".join(quoted(part.name) for part in table.parts)
         found = self._project.resolve(written, within=model.name)
         if isinstance(found, Model) and found.name == model.name:
-            types = self._project.plan(model.name).types
-            _as_on_first_build(table, model, {name: types[name].temporal for name in self._project.columns(model.name)})
+            own = self._project.plan(model.name).types
+            _as_on_first_build(table, model, {name: own[name].temporal for name in self._project.columns(model.name)})
             return None
         if isinstance(found, Model):
             handle = self._model_handle(found)

@@ -22,7 +22,7 @@ def with_prunable_unions(query: exp.Query) -> exp.Query:
         for branch in () if union.args.get("distinct") else (union.left, union.right):
             inner, names = branch.unnest(), branch.named_selects
             keeps_columns = inner.args.get("distinct") or inner.args.get("order") or _gives_rows(inner)
-            if keeps_columns and len(set(names)) == len(names) and not inner.is_star:
+            if keeps_columns and isinstance(inner, exp.Query) and len(set(names)) == len(names) and not inner.is_star:
                 columns = [exp.alias_(exp.column(name, "branch", quoted=True), name, quoted=True) for name in names]
                 plain = exp.Select(expressions=columns)
                 branch.replace(plain)

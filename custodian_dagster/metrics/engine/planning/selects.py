@@ -100,7 +100,7 @@ def plan_select(planner: Planner, tree: exp.Select, outer: Correlation | None) -
 
 def _require_own_sources(select: Select) -> None:
     """All that walks a plan relies on it, so a slip here must cost this model and no more."""
-    terms = [each.term for each in (*select.outputs.values(), *select.conditions, *select.late)]
+    terms = [each.term for each in select.outputs.values()] + [each.term for each in select.conditions + select.late]
     read = {atom for term in terms for atom in term.atoms if not atom.startswith("^")}
     if not read <= {source.atom for source in select.sources}:
         raise LookupError(read)
