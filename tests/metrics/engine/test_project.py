@@ -270,3 +270,12 @@ def test_a_remembered_result_counts_against_a_limit_as_it_did_the_first_time():
     assert runs == [10]
     with pytest.raises(TooComplex), at_most(19):
         [work(10), work(10)]
+
+
+def test_a_plan_is_the_same_whatever_was_planned_before():
+    sql = "select (select max(toll) from legs l where l.trip_id = t.trip_id) m from trips t"
+    first, later = project(a=sql), project(a=sql, b=sql)
+    later.plan("b")
+    digests = [of.plan(name).query.output("m").term.id for of, name in ((first, "a"), (later, "a"), (later, "b"))]
+
+    assert digests[0] == digests[1] != digests[2]

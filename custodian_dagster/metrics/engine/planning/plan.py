@@ -1,6 +1,8 @@
 """A model's SQL as a graph of relational steps. Steps point at their inputs, so upstream models are never copied."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from itertools import count
@@ -13,7 +15,23 @@ from custodian_dagster.metrics.engine.results import Fragment, Unknown
 
 WHOLE_ROW = "*"
 """Stands for all the columns of a relation whose columns are not known."""
-_serials = count()
+_serials: ContextVar[Iterator[str]] = ContextVar("serials")
+_ELSEWHERE = map(str, count())
+
+
+@contextmanager
+def numbered_within(model: str) -> Iterator[None]:
+    """Serials go into digests, which order terms. Counted by model, they do not depend on what was planned before."""
+    prefix = terms.digest(model)
+    token = _serials.set(f"{prefix}-{at}" for at in count())
+    try:
+        yield
+    finally:
+        _serials.reset(token)
+
+
+def serial() -> str:
+    return next(_serials.get(_ELSEWHERE))
 
 
 class Site(Protocol):
@@ -56,7 +74,8 @@ class Node:
     """A relation. `types` lists its columns in order; `keys` and `constants` are derived in `uniqueness`."""
 
     def __init__(self, inputs: Iterable["Node"] = ()) -> None:
-        self.serial = next(_serials)
+        # A table goes by its name, and is made by whichever model meets it first.
+        self.serial = "" if isinstance(self, Stored) else serial()
         self.types: dict[str, Type] = {}
         self.openness = Openness.CLOSED
         self.keys: list[frozenset[str]] = []

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
 
 from custodian_dagster.metrics.engine.algebra.terms import Opaque, Term, col, param
-from custodian_dagster.metrics.engine.planning.plan import Node, Openness, Source, Subquery
+from custodian_dagster.metrics.engine.planning.plan import Node, Openness, Source, Subquery, serial
 from custodian_dagster.metrics.engine.planning.sqltypes import UNTYPED, Typed
-
-_correlations = count()
 
 
 @dataclass
@@ -35,7 +32,7 @@ class Correlation:
     """Collects the outer values that a subquery uses, and stands a parameter in for each."""
 
     def __init__(self, find: Callable[[str, str, Openness], Typed | None] | None = None) -> None:
-        self._find, self._serial = find, next(_correlations)
+        self._find, self._serial = find, serial()
         self._parameters: dict[Term, Term] = {}
 
     def borrow(self, value: Term) -> Term:

@@ -11,7 +11,7 @@ from custodian_dagster.metrics.engine.algebra.rewriting import leaf_rewriter
 from custodian_dagster.metrics.engine.algebra.terms import TRUE, at_most, col, digest
 from custodian_dagster.metrics.engine.faults import REPORT_IT, unforeseen
 from custodian_dagster.metrics.engine.inputs import Limits, Model, Table, TooComplex
-from custodian_dagster.metrics.engine.planning.plan import Export, Node, Openness, Select, Stored
+from custodian_dagster.metrics.engine.planning.plan import Export, Node, Openness, Select, Stored, numbered_within
 from custodian_dagster.metrics.engine.planning.queries import EPHEMERAL_PREFIX, QueryPlanner, relation_name
 from custodian_dagster.metrics.engine.planning.reading import (
     RENDER_IT,
@@ -252,7 +252,7 @@ class Summaries:
             text = f"{model.default_schema} {model.realm} {model.sql}"
             planner = QueryPlanner(model.name, model.dialect, text, find_relation, find_ephemeral)
             try:
-                with at_most(self.limits.rewritings + len(text)):
+                with at_most(self.limits.rewritings + len(text)), numbered_within(model.name):
                     query = planner.renamed(planner.query(reading.tree, None), reading.column_names)
                 parents.update(dict.fromkeys(each.model for each in planner.pasted if isinstance(each, Export)))
             except TooComplex as error:
@@ -271,7 +271,8 @@ class Summaries:
             written_out = query.written_out if isinstance(query, Stored) else None
             query = Stored(f"{model.name} {digest(model.sql or '')}", catalogued, label=model.name, problem=problem)
             query.written_out = written_out
-        export = Export(model.name, query)
+        with numbered_within(f"the export of {model.name}"):
+            export = Export(model.name, query)
         if export.openness == Openness.OPEN:
             export.types |= {name: type_ for name, type_ in catalogued.items() if name not in export.types}
         export.types |= {
