@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from custodian_dagster.metrics.engine.algebra.terms import at_most, digest
 from custodian_dagster.metrics.engine.faults import unforeseen
+from custodian_dagster.metrics.engine.graphs import reached
 from custodian_dagster.metrics.engine.inputs import TooComplex
 from custodian_dagster.metrics.engine.judging import Definition, Judge
 from custodian_dagster.metrics.engine.lawbook import Lawbook
@@ -90,13 +91,7 @@ class Comparer:
 
     def ancestry(self, models: Iterable[str]) -> set[str]:
         """The models and all that they select from."""
-        seen = set(models)
-        stack = list(seen)
-        while stack:
-            parents = set(self.summaries.of(stack.pop()).parents) - seen
-            seen |= parents
-            stack += parents
-        return seen
+        return reached(models, lambda model: self.summaries.of(model).parents)
 
     def _obeying(
         self,

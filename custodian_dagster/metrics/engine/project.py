@@ -22,6 +22,7 @@ from custodian_dagster.metrics.engine.results import (
     Unknown,
     Verdict,
 )
+from custodian_dagster.metrics.engine.tracing.breakdowns import Breakdown, has_filters
 from custodian_dagster.metrics.engine.tracing.signatures import made_from
 
 _KINDS = {"int": "number", "number": "number", "date": "time", "timestamp": "time", "text": "text", "bool": "boolean"}
@@ -114,6 +115,13 @@ class Project:
         """The table columns by which an aggregate is grouped."""
         group = self._lineage.of(self.plan(ref.model), ref.column).group
         return {each for key in group.by for each in self._lineage.of(group, key).base_columns} if group else set()
+
+    def breakdown(self, ref: ColumnRef) -> Breakdown:
+        return Breakdown(self.plan(ref.model), ref.column)
+
+    def has_filters(self, model: str) -> bool:
+        """Whether its own SQL has a condition that chooses rows."""
+        return has_filters(self.plan(model))
 
     def parts(self, ref: ColumnRef) -> frozenset[ColumnRef]:
         """The columns of other models that a UNION stacks to give it."""

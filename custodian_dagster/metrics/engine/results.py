@@ -21,6 +21,19 @@ class Pattern(StrEnum):
     SOURCE_TABLE = "source_table"
 
 
+class Kind(StrEnum):
+    """The step that differs, in the order in which a reader should meet them."""
+
+    FAN_OUT = "fan_out"
+    SOURCE = "source"
+    FUNCTION = "function"
+    PREDICATE = "predicate"
+    ARGUMENT = "argument"
+    MERGE = "merge"
+    JOIN = "join"
+    SPINE = "spine"
+
+
 @dataclass(frozen=True, order=True)
 class ColumnRef:
     model: str
@@ -50,7 +63,14 @@ class Difference:
     needs_orphans: bool = field(default=False, compare=False)
     """It shows only on rows whose link to another table is NULL or has no match."""
     tested: tuple[str, ...] = field(default=(), compare=False)
-    """The tables on which it depends whether a row is kept."""
+    """The tables on which it depends whether a row is kept, or how often."""
+    kind: Kind = field(default=Kind.ARGUMENT, compare=False)
+    columns: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    """The tables and columns that the step reads."""
+    only_nulls: bool = field(default=False, compare=False)
+    """The step asks no more than whether those columns are NULL."""
+    on_groups: bool = field(default=False, compare=False)
+    """It tests an aggregate or a rank, as HAVING and LIMIT do."""
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from custodian_dagster.metrics.engine.algebra.builders import equated
 from custodian_dagster.metrics.engine.algebra.terms import Term, walk
 from custodian_dagster.metrics.engine.deciding.cells import cell_of
 from custodian_dagster.metrics.engine.explaining.doubts import Blocker
-from custodian_dagster.metrics.engine.explaining.findings import Finding, Kind
+from custodian_dagster.metrics.engine.explaining.findings import Finding
 from custodian_dagster.metrics.engine.explaining.portraits import Column, Painter, columns_of, tables_in
 from custodian_dagster.metrics.engine.planning.plan import Stored
-from custodian_dagster.metrics.engine.results import Unknown
+from custodian_dagster.metrics.engine.results import Kind, Unknown
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 from custodian_dagster.metrics.engine.tracing.rows import parts_of
 

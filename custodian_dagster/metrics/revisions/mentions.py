@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from custodian_dagster.metrics.engine import Model, Table
+from custodian_dagster.metrics.engine.graphs import reached
 from custodian_dagster.metrics.engine.planning.queries import EPHEMERAL_PREFIX
 from custodian_dagster.metrics.engine.planning.relations import Name, names_of
 
@@ -50,10 +51,10 @@ class Mentions:
 
     def above(self, names: Iterable[str]) -> set[str]:
         """The models, and every model and table that they select from."""
-        return _closure(names, self.parents)
+        return reached(names, self.parents)
 
     def below(self, names: Iterable[str]) -> set[str]:
-        return _closure(names, self.children)
+        return reached(names, self.children)
 
 
 def _may_select(text: str, relation: Name) -> bool:
@@ -84,13 +85,3 @@ def _closing(text: str, start: int) -> int:
         if not depth:
             return bracket.end()
     return len(text)
-
-
-def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        new = set(step(pending.pop())) - reached
-        reached |= new
-        pending += new
-    return reached

@@ -1,13 +1,15 @@
 """Every definition that a run can see, and the engine's view of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Fact, Model, Project
+from custodian_dagster.metrics.engine.graphs import reached
 from custodian_dagster.metrics.sources.assets import Asset, Source, plain_name
 from custodian_dagster.metrics.sources.catalogue import TestedKeys, with_catalogue
 from custodian_dagster.metrics.sources.catalogue_facts import StoredFacts
@@ -76,13 +78,13 @@ class Library:
 
     def ancestors(self, *models: str) -> set[str]:
         if models not in self._ancestors:
-            self._ancestors[models] = _reached(models, self.project.parents)
+            self._ancestors[models] = reached(chain(*map(self.project.parents, models)), self.project.parents)
         return self._ancestors[models]
 
     def dependants(self, model: str) -> int:
         """How many models, dashboards and exposures rely on it, however indirectly."""
         if model not in self._dependants:
-            below = _reached([model], lambda name: self._children.get(name, ()))
+            below = reached(self._children.get(model, ()), lambda name: self._children.get(name, ()))
             self._dependants[model] = len(below) + sum(self.assets[name].readers for name in {model, *below})
         return self._dependants[model]
 
@@ -140,13 +142,3 @@ def load_library(
 
 def _ends_with(name: str, ending: str) -> bool:
     return f".{plain_name(name)}".endswith(f".{ending}")
-
-
-def _reached(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    reached: set[str] = set()
-    pending = list(start)
-    while pending:
-        new = set(step(pending.pop())) - reached
-        reached |= new
-        pending += new
-    return reached

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from custodian_dagster.metrics import Fragment, Pattern, Verdict, compare_sql
+from custodian_dagster.metrics.engine.algebra.terms import Opaque
 from custodian_dagster.model.errors import UsageError
 from tests.support.rides import compare
 
@@ -166,3 +167,46 @@ def test_a_function_that_is_not_analysed_is_named_as_sql_spells_it():
     result = compare(counted.format("kind"), counted.format("split_part(kind, '_', 1)"))
 
     assert "uses SPLIT_PART," in result.reason
+
+
+@pytest.mark.parametrize("tidied", ["trim({})", "upper(trim({}))", "cast({} as text)"])
+def test_a_join_on_a_tidied_key_loses_rows_and_is_no_fan_out(tidied):
+    result = compare_sql(
+        *("select sum(amount) as m from sales", "m"),
+        *("select sum(amount) as m from sales join people on sales.person = people.id", "m"),
+        dialect="postgres",
+        keys={"raw_people": ["id"]},
+        models={
+            "sales": f"select amount, {tidied.format('person')} as person from raw_sales",
+            "people": f"select {tidied.format('id')} as id from raw_people",
+        },
+    )
+    assert [each.kind for each in result.differences] == ["join"]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelt"), [("j_s_o_n_extract(?, $.a_b)", "json_extract(?, $.a_b)"), ("field a_b", "field a_b")]
+)
+def test_only_a_functions_own_initials_are_joined(name, spelt):
+    assert Opaque(name, "builtin").spelt == spelt
+
+
+def test_a_condition_that_both_sides_share_is_not_quoted_as_the_difference():
+    result = compare_sql(
+        *("select sum(amount) as m from valid", "m"),
+        *("select sum(amount) as m from valid where shipped_at > ordered_at", "m"),
+        dialect="postgres",
+        schema={"orders": {"amount": "int", "ordered_at": "date", "shipped_at": "date", "quoted_at": "date"}},
+        models={"valid": "select * from orders where ordered_at >= quoted_at"},
+    )
+    assert [(each.canonical, each.candidate.sql) for each in result.differences] == [(None, "shipped_at > ordered_at")]
+
+
+def test_a_join_on_an_email_in_lower_case_can_fan_out():
+    result = compare_sql(
+        *("select sum(amount) as m from sales", "m"),
+        *("select sum(sales.amount) m from sales join people on sales.email = lower(people.email)", "m"),
+        dialect="postgres",
+        keys={"people": ["email"]},
+    )
+    assert "fan_out" in [each.kind for each in result.differences]

@@ -41,6 +41,7 @@ FORMULAS = ("and", "or", "in")
 UNTRACED = ("subquery", "window", "over")
 _NO_ATOMS: frozenset[str] = frozenset()
 _INITIAL = re.compile(r"(?<![a-z0-9])([a-z])_(?=[a-z](?![a-z]))")
+_FUNCTION = re.compile(r"^\w+")
 _ID = attrgetter("id")
 _MOST_REMEMBERED = 20_000
 
@@ -113,7 +114,9 @@ class Opaque(NamedTuple):
     @property
     def spelt(self) -> str:
         """As SQL spells it. In `name`, which stored fingerprints rest on, JSON_EXTRACT is `j_s_o_n_extract`."""
-        return _INITIAL.sub(r"\1", self.name) if self.cause == "builtin" else self.name
+        if self.cause != "builtin":
+            return self.name
+        return _FUNCTION.sub(lambda found: _INITIAL.sub(r"\1", found[0]), self.name)
 
 
 class Term:

@@ -6,10 +6,10 @@ from custodian_dagster.metrics.engine.algebra.terms import Term, walk
 from custodian_dagster.metrics.engine.deciding.assumptions import assumed_keys
 from custodian_dagster.metrics.engine.deciding.cells import cell_of
 from custodian_dagster.metrics.engine.deciding.evaluation import is_understood
-from custodian_dagster.metrics.engine.explaining.findings import Finding, Kind, listing
+from custodian_dagster.metrics.engine.explaining.findings import Finding, listing
 from custodian_dagster.metrics.engine.explaining.portraits import NESTED, Column, Painter, columns_of, tables_in
 from custodian_dagster.metrics.engine.planning.reading import RENDER_IT
-from custodian_dagster.metrics.engine.results import Pattern, Unknown
+from custodian_dagster.metrics.engine.results import Kind, Pattern, Unknown
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 from custodian_dagster.metrics.engine.tracing.rows import bodies_in, parts_of
 
@@ -41,7 +41,7 @@ def _home(metric: Metric, term: Term) -> str:
 
 
 def _about(term: Term, model: str) -> Unknown:
-    name, cause = term.data
+    name, cause = term.data.spelt, term.data.cause
     reason, settled_by = {
         "function": (
             f"calls {name}(), whose body is not known",

@@ -13,7 +13,6 @@ from custodian_dagster.metrics.engine.algebra.terms import FALSE, NULL, TIME_KIN
 from custodian_dagster.metrics.engine.explaining.findings import (
     SIDES,
     Finding,
-    Kind,
     aggregation,
     listing,
     sentence,
@@ -31,7 +30,7 @@ from custodian_dagster.metrics.engine.explaining.portraits import (
 )
 from custodian_dagster.metrics.engine.explaining.quoting import naming
 from custodian_dagster.metrics.engine.planning.plan import Role, Site
-from custodian_dagster.metrics.engine.results import Pattern
+from custodian_dagster.metrics.engine.results import Kind, Pattern
 from custodian_dagster.metrics.engine.tracing.metric import Metric
 
 _JOINS = (Role.JOIN, Role.OUTER_JOIN)
@@ -91,6 +90,8 @@ class _Explanation:
                 self._compare_strand(side, strand)
         self._pair_up()
         self._drop_side_effects()
+        for finding in self.findings.values():
+            finding.stored = self.stored
 
     def _label(self, names: Iterable[str]) -> str:
         return listing({self.stored[name].label for name in names if name in self.stored})
@@ -316,7 +317,9 @@ class _Explanation:
             finding.minor = kind is Kind.SPINE or follows
             rivals = (each.site for each in others if each.role is role and columns & columns_of(each.term))
             if kind is Kind.PREDICATE and not finding.sites[1 - side]:
-                finding.sites[1 - side] = next((site for site in rivals if site is not step.site), None)
+                own = [each.site for strand in self.sides[side].strands for each in strand.steps]
+                unshared = (site for site in rivals if not any(site is each for each in (step.site, *own)))
+                finding.sites[1 - side] = next(unshared, None)
 
     def _pair_up(self) -> None:
         """Two steps on the same columns are one difference. Then each gets its sentence."""

@@ -1,34 +1,20 @@
 """A difference while it is being put together, and its wording."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from custodian_dagster.metrics.engine.algebra.polynomials import ONE
 from custodian_dagster.metrics.engine.algebra.solver import tests_in
-from custodian_dagster.metrics.engine.algebra.terms import Term
-from custodian_dagster.metrics.engine.explaining.portraits import Column, Portrait, columns_of, value_columns
+from custodian_dagster.metrics.engine.algebra.terms import Term, walk
+from custodian_dagster.metrics.engine.explaining.portraits import NESTED, Column, Portrait, columns_of, value_columns
 from custodian_dagster.metrics.engine.explaining.quoting import side_by_side
-from custodian_dagster.metrics.engine.planning.plan import Role, Site
-from custodian_dagster.metrics.engine.results import Difference, Pattern
+from custodian_dagster.metrics.engine.planning.plan import Role, Site, Stored
+from custodian_dagster.metrics.engine.results import Difference, Kind, Pattern
 from custodian_dagster.metrics.engine.tracing.lineage import copied
 
 SIDES = ("canonical", "candidate")
 _LINK = re.compile(r"(^|_)(id|key|uuid|email)$")
-
-
-class Kind(Enum):
-    """In the order in which a reader should meet them."""
-
-    FAN_OUT = auto()
-    SOURCE = auto()
-    FUNCTION = auto()
-    PREDICATE = auto()
-    ARGUMENT = auto()
-    MERGE = auto()
-    JOIN = auto()
-    SPINE = auto()
 
 
 @dataclass
@@ -42,23 +28,38 @@ class Finding:
     terms: list[list[Term]] = field(default_factory=lambda: [[], []])
     tables: set[str] = field(default_factory=set)
     minor: bool = False
+    stored: Mapping[str, Stored] = field(default_factory=dict)
 
     def columns(self, side: int) -> set[Column]:
         return columns_of(*self.terms[side])
 
     def importance(self) -> tuple[int, bool, int]:
-        return self.kind.value, not all(self.sites), list(Pattern).index(self.pattern)
+        return list(Kind).index(self.kind), not all(self.sites), list(Pattern).index(self.pattern)
 
     def difference(self) -> Difference:
         ours, theirs = side_by_side(*self.sites)
         tests = [test for side in self.terms for term in side for test in tests_in(term)]
         only_nulls = bool(tests) and all(test.args[0].op == "field" and not test.data.points for test in tests)
         needs_orphans = self.kind is Kind.JOIN or (self.kind is Kind.PREDICATE and only_nulls and self._on_links())
-        tested = () if self.kind is Kind.FAN_OUT else tuple(sorted(self.tables))
-        return Difference(self.pattern, self.summary, ours, theirs, self.minor, needs_orphans, tested)
+        return Difference(
+            *(self.pattern, self.summary, ours, theirs, self.minor, needs_orphans),
+            tested=tuple(sorted(map(self._label, self.tables))),
+            kind=self.kind,
+            columns=tuple(sorted((self._label(table), name) for table, name in self.columns(0) | self.columns(1))),
+            only_nulls=only_nulls,
+            on_groups=any(map(_is_on_groups, (test for test in tests if test.data.points))),
+        )
+
+    def _label(self, table: str) -> str:
+        return self.stored[table].label if table in self.stored else table
 
     def _on_links(self) -> bool:
         return all(_LINK.search(name) for side in (0, 1) for _, name in self.columns(side))
+
+
+def _is_on_groups(test: Term) -> bool:
+    nested = (part for part in walk(test) if part.op == "opaque" and part.data.cause == NESTED)
+    return any(not part.data.name.startswith("exists") for part in nested)
 
 
 def listing(names: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 Portraits drop what only proofs need, such as which copy of a table a column comes from. They explain and never decide.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -20,6 +21,8 @@ from custodian_dagster.metrics.engine.tracing.rows import TOTAL, WEIGHTS, Rows, 
 
 Column = tuple[str, str]
 NESTED = "nested"
+_IDENTIFIES = re.compile(r"(^|_)(id|key|uuid)$")
+_TIDYING = ("trim", "lower", "upper", "text", "cast", "try_cast")
 
 
 def columns_of(*terms: Term) -> set[Column]:
@@ -242,6 +245,8 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
             spare.discard(name)
         elif name not in merged:
             links = [step for step in strand.steps if name in step.tables and equated(step.term)]
+            if _is_on_a_tidied_key(table, name, links):
+                continue
             # Equalities pass from join to join, so a link need not be written where the table comes in.
             own = [step for step in links if brings_in(step.site, table)]
             joins = [] if own else [site for site in rows.sites.values() if brings_in(site, table)]
@@ -255,6 +260,21 @@ def find_repeats(strand: Strand, painter: Painter, sources: set[str]) -> None:
                 table.name for sub in subs for branch in sub.data.branches for table in branch.rows.tables.values()
             ]
             strand.repeats.update(dict.fromkeys(map(painter.name, names), each.site))
+
+
+def _is_on_a_tidied_key(table: Stored, name: str, links: list[Step]) -> bool:
+    """Two ids could become one under TRIM or a cast, as two emails do, but a reader would look for them in vain."""
+    sides = [(side, columns_of(side)) for step in links for side in equated(step.term)]
+    own = [(side, column) for side, read in sides if len(read) == 1 for owner, column in read if owner == name]
+    tidied = {column for side, column in own if _only_tidies(side) and _IDENTIFIES.search(column)}
+    plain = {column for side, column in own if side.op == "field"}
+    return any(key & tidied and key <= tidied | plain for key in table.keys)
+
+
+def _only_tidies(term: Term) -> bool:
+    steps = [part for part in walk(term) if part.op not in ("field", "const")]
+    names = (str(part.data.name if part.op == "opaque" else part.data) for part in steps)
+    return bool(steps) and all(each.startswith(_TIDYING) for each in names)
 
 
 class Portrait:

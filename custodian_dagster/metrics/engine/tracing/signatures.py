@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from custodian_dagster.metrics.engine.algebra.terms import Term, digest, walk
+from custodian_dagster.metrics.engine.graphs import reached
 from custodian_dagster.metrics.engine.planning.plan import Export, Group, Node, Select, Stored, Union
 
 
@@ -206,11 +207,7 @@ def reads_of(model: Export) -> Reads:
 
 def made_from(model: Export, column: str) -> set[tuple[str, str]]:
     """The columns of other models, near or far, whose values go into this one."""
-    stack: list[_Part] = [(model.query, column)]
-    seen = set(stack)
-    while stack:
-        new = set(_recipe(stack.pop()).values) - seen
-        seen |= new
-        stack += new
+    start: list[_Part] = [(model.query, column)]
+    seen = reached(start, lambda part: _recipe(part).values)
     columns = (part for part in seen if not isinstance(part, _Join))
     return {(node.model, name) for node, name in columns if name and isinstance(node, Export)}
