@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from custodian_dagster.metrics import Difference, Pattern
+from custodian_dagster.metrics import Difference, Fragment, Pattern
+from custodian_dagster.metrics.doubts import Doubt, Weighed
 from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.wording import with_sides
 
@@ -27,32 +28,68 @@ class Dispute:
         return list(dict.fromkeys(row.metric for row in self.rows))
 
     @property
-    def is_variant(self) -> bool:
-        """Whether the models' names account for it, so that it is probably meant."""
-        return self.rows[0].is_variant
+    def causes(self) -> list[Difference]:
+        """The cause, and the first row's others: each side may have a condition of its own."""
+        first = self.rows[0]
+        others = (first.differences[at] for at in (first.weighed.causes if first.weighed else ()))
+        return [*dict.fromkeys([self.cause, *others])]
 
     @property
-    def needs_orphans(self) -> bool:
-        """Whether it shows only on rows that have no match in another table, which most warehouses do not hold."""
-        return self.cause.needs_orphans
+    def seen_in(self) -> tuple[str, ...]:
+        return self.rows[0].seen_in
 
     @property
-    def doubt(self) -> str:
-        """Why it is probably no conflict, if it is probably none."""
-        if self.is_variant:
-            return "The models' names suggest that it is meant."
-        return "It shows only on rows whose link to another table is empty or broken." * self.needs_orphans
+    def columns(self) -> list[str]:
+        """Where readers meet the rivals."""
+        return [*dict.fromkeys(row.seen_in[-1] for row in self.rows)]
+
+
+def _weighed(rows: Iterable[MetricRow]) -> list[tuple[MetricRow, Weighed]]:
+    """A result that was stored before divergences were weighed has no doubts but that a difference is minor."""
+    rows = list(rows)
+    canonicals = {row.metric: row.place for row in rows if row.canonical}
+    found = []
+    for row in rows:
+        if row.conflicts and row.weighed:
+            found.append((row, row.weighed))
+        elif row.conflicts and row.differences and not (row.declared or row.copy_of):
+            causes = tuple(at for at, each in enumerate(row.differences) if not each.minor)
+            seen_in = canonicals.get(row.metric, row.metric), row.place
+            weighed = Weighed(None if causes else Doubt.MINOR, causes, seen_in)
+            found.append((replace(row, weighed=weighed), weighed))
+    return found
+
+
+def set_aside(rows: Iterable[MetricRow]) -> list[tuple[MetricRow, Doubt]]:
+    """The divergences of undeclared metrics that are probably no conflict."""
+    return [(row, weighed.doubt) for row, weighed in _weighed(rows) if weighed.doubt]
 
 
 def disputes(rows: Iterable[MetricRow]) -> list[Dispute]:
-    """Among undeclared metrics, the likeliest first. Each conflict belongs to one, by its weightiest difference."""
-    rivals = [row for row in rows if not row.declared and row.conflicts and row.differences and not row.copy_of]
-    rivals = sorted((row for row in rivals if not row.only_minor), key=lambda row: (row.is_variant, -row.likelihood))
-    found = []
-    for group in by_cause([row.differences for row in rivals]):
-        ranked = sorted(group, key=lambda item: rivals[item[0]].is_variant)
-        found.append(Dispute(tuple(rivals[at] for at, _ in ranked), ranked[0][1]))
-    return sorted(found, key=lambda each: bool(each.doubt))
+    """Among undeclared metrics, the likeliest first. Each conflict belongs to one, by its weightiest cause."""
+    found = [(row, weighed) for row, weighed in _weighed(rows) if not weighed.doubt]
+    found.sort(key=lambda item: -item[1].likelihood)
+    merged: list[Dispute] = []
+    for group in by_cause([[row.differences[at] for at in weighed.causes] for row, weighed in found]):
+        dispute = Dispute(tuple(found[at][0] for at, _ in group), group[0][1])
+        at = next((at for at, each in enumerate(merged) if _is_one_question(each, dispute)), None)
+        if at is None:
+            merged.append(dispute)
+        else:
+            merged[at] = Dispute((*merged[at].rows, *dispute.rows), merged[at].cause)
+    return merged
+
+
+def _is_one_question(one: Dispute, other: Dispute) -> bool:
+    """Conditions on the same columns, in one metric or between the same two models, are settled together."""
+    steps = {(each.cause.kind, each.cause.columns, each.cause.tested) for each in (one, other)}
+    places = {frozenset(place.rpartition(".")[0] for place in each.seen_in) for each in (one, other)}
+    return len(steps) == 1 and (len(places) == 1 or not set(one.metrics).isdisjoint(other.metrics))
+
+
+def conditions_in(fragment: Fragment) -> tuple[str, ...]:
+    """The tests inside an aggregate, or else the fragment itself."""
+    return tuple(_CONDITION.findall(fragment.sql)) or (fragment.sql,)
 
 
 def is_housekeeping(difference: Difference) -> bool:
@@ -86,7 +123,7 @@ def _identity(difference: Difference) -> Hashable:
     sides = [side for side in (difference.canonical, difference.candidate) if side]
     if len(sides) == 1 and difference.pattern in (Pattern.FILTER, Pattern.TIME_WINDOW):
         # One condition is often written out inside each of a model's aggregates.
-        return difference.pattern, sides[0].model, tuple(_CONDITION.findall(sides[0].sql)) or sides[0].sql
+        return difference.pattern, sides[0].model, conditions_in(sides[0])
     if len(sides) == 1 or difference.pattern is Pattern.JOIN_GRAIN:
         return difference.pattern, frozenset(sides)
     shapes = {(side.model, _NAME.sub("", side.sql)) for side in sides}

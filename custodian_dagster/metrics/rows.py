@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from custodian_dagster.metrics import Difference, Fact, Fragment, Pattern, Unknown, Verdict
 from custodian_dagster.metrics.counterexamples.results import Search, number_text
+from custodian_dagster.metrics.doubts import Weighed
 from custodian_dagster.model.findings import Judgement
 
 
@@ -80,13 +81,17 @@ class MetricRow:
     """For a canonical column, the conditions that choose its rows."""
     shows: tuple[int, ...] = ()
     """The positions in `differences` of those that are at work in the counterexample's rows."""
-    likelihood: float = 0.0
-    is_variant: bool = False
-    """In a discovered metric: the names of the two models account for every difference."""
+    weighed: Weighed | None = None
+    """For a divergence in a discovered metric."""
 
     @property
     def place(self) -> str:
         return f"{self.model}.{self.column}"
+
+    @property
+    def seen_in(self) -> tuple[str, ...]:
+        """Last the column in which readers meet it, and before that the one that they would set against it."""
+        return (self.weighed and self.weighed.seen_in) or (self.place,)
 
     @property
     def accepted(self) -> bool:

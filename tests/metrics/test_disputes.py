@@ -2,34 +2,17 @@
 
 import pytest
 
-from custodian_dagster.metrics.disputes import disputes
 from custodian_dagster.metrics.engine import ColumnRef
 from custodian_dagster.metrics.markdown import differing_lines
 from custodian_dagster.metrics.proofs import Prover
 from custodian_dagster.metrics.reconcile import reconcile
-from custodian_dagster.metrics.rows import MetricRow
-from tests.support.metrics import library_of
+from tests.support.metrics import discovered_rows, disputed, library_of
 
 A, B = ColumnRef("a", "m"), ColumnRef("b", "m")
 
 
 def clusters(**models):
     return [sorted(str(member.ref) for member in metric.members) for metric in reconcile(library_of(models)).metrics]
-
-
-def disputed(**models):
-    rows = [
-        MetricRow(
-            *(metric.name, False, each.ref.model, each.ref.column, None, False, each.comparison.verdict),
-            model=each.ref.model,
-            differences=each.comparison.differences,
-            likelihood=each.likelihood,
-            is_variant=each.is_variant,
-        )
-        for metric in reconcile(library_of(models)).metrics
-        for each in metric.members
-    ]
-    return disputes(rows)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +41,8 @@ def disputed(**models):
     ],
 )
 def test_rivals_are_found_by_what_they_measure(a, b):
-    assert len(disputed(a=f"select {a}", b=f"select {b}")) == 1
+    rows = discovered_rows(a=f"select {a}", b=f"select {b}")
+    assert sorted(row.verdict for row in rows) == ["CONFORMING", "DIVERGENT"]
 
 
 @pytest.mark.parametrize(
@@ -123,27 +107,32 @@ def test_what_only_describes_a_row_is_no_metric(value, found):
 def test_one_filter_in_one_model_is_one_dispute():
     wide = "select sum(amount) as revenue, sum(tax) as tax_collected, avg(amount) as aov from orders"
     paid = "select sum(paid) as cash_received from payments"
-    found = disputed(a=wide, b=f"{wide} where not is_test", c=paid, d=f"{paid} where paid > 0")
-    assert [(each.cause.candidate.sql, len(each.rows)) for each in found] == [("NOT is_test", 3), ("paid > 0", 1)]
+    found = disputed(a=wide, b=f"{wide} where not is_test", c=paid, d=f"{paid} where paid > 5")
+    assert [(each.cause.candidate.sql, len(each.rows)) for each in found] == [("paid > 5", 1), ("NOT is_test", 3)]
 
 
-def test_what_a_models_name_explains_comes_last():
-    revenue, tax = "select sum(amount) as revenue from orders", "select sum(tax) as tax_collected from orders"
-    found = disputed(a=revenue, web=f"{revenue} where channel = 'web'", c=tax, d=f"{tax} where amount > 0")
-    assert [(each.metrics, each.is_variant) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
-
-
-def test_a_name_that_explains_a_filter_explains_the_lookup_behind_it():
-    latest = "select *, row_number() over (partition by order_id order by payment_id) = 1 as is_latest from payments"
+def test_conditions_on_one_column_in_one_metric_are_one_dispute():
     revenue = "select sum(amount) as revenue from orders"
-    paid = f"{revenue} left join (select * from ({latest}) l where is_latest) p using (order_id) where paid > 0"
-    assert [each.is_variant for each in disputed(a=revenue, paid_report=paid)] == [True]
+    (found,) = disputed(a=revenue, b=f"{revenue} where status = 'paid'", c=f"{revenue} where status <> 'void'")
+    assert found.columns == ["b.revenue", "c.revenue"]
 
 
-def test_what_only_unmatched_rows_can_show_comes_last():
-    revenue, tax = "select sum(amount) as revenue from orders", "select sum(tax) as tax_collected from orders"
-    found = disputed(a=revenue, b=f"{revenue} join customers using (customer_id)", c=tax, d=f"{tax} where amount > 0")
-    assert [(each.metrics, each.needs_orphans) for each in found] == [(["tax_collected"], False), (["revenue"], True)]
+def test_a_dispute_gives_each_sides_own_condition():
+    revenue = "select sum(amount) as revenue from orders where {}"
+    (found,) = disputed(a=revenue.format("status = 'paid'"), b=revenue.format("channel = 'web'"))
+    assert sorted(each.summary for each in found.causes) == [
+        "Only the candidate filters on channel.",
+        "Only the canonical filters on status.",
+    ]
+
+
+def test_among_many_cuts_of_one_column_only_names_that_say_the_same_are_compared():
+    names = ["revenue", "turnover", "levies", "dues", "receipts", "billings"]
+    models = {
+        f"m{'abcdef'[at]}": f"select sum(amount) as {name} from orders where tax > {at}"
+        for at, name in enumerate(names)
+    }
+    assert clusters(**models) == [["ma.revenue", "mb.turnover"]]
 
 
 def test_one_condition_inside_several_aggregates_is_one_dispute():

@@ -19,6 +19,7 @@ from custodian_dagster.model.run_reports import RunKind, RunState
 from custodian_dagster.render.tables import Tone
 from custodian_dagster.reporting.html.page import report_sections
 from tests.support.aspects import NOW, table, urn, used_pair
+from tests.support.metrics import discovered_rows
 from tests.support.report import Report, dataset, deadness, everywhere, freshness, measured, subject_of, swept
 
 TEAM = "urn:li:corpGroup:b2fd91.4f1c"
@@ -47,10 +48,19 @@ def test_notes_do_not_take_the_headline_from_the_orphans():
 
 def test_rivals_of_undeclared_metrics_are_the_headline_beside_what_was_not_judged():
     found = everywhere("sales").results["metrics"]
-    rows = tuple(replace(row, metric=f"m{each}", declared=False) for each in range(70) for row in found.rows)
-    subject = subject_of([], replace(found, rows=rows))
-    assert top(subject) == ("No alerts, but 70 divergent metric columns", {"metrics": (70, Tone.INFO)})
+    revenue = "select sum(amount) as revenue from orders"
+    rows = discovered_rows(a=revenue, b=f"{revenue} where status = 'paid'", web=f"{revenue} where channel = 'web'")
+    subject = subject_of([], replace(found, rows=tuple(rows)))
+    assert top(subject) == ("No alerts, but 1 dispute over an undeclared metric", {"metrics": (1, Tone.INFO)})
     assert "Not judged 1 definition that cannot be read as SQL" in Report.of(subject).text("header")
+
+
+def test_a_divergence_that_is_set_aside_is_listed_with_its_reason_and_is_no_headline():
+    revenue = "select sum(amount) as revenue from orders"
+    rows = discovered_rows(a=revenue, web=f"{revenue} where channel = 'web'")
+    subject = subject_of([], replace(everywhere("sales").results["metrics"], rows=tuple(rows), unread=()))
+    assert top(subject) == ("Nothing that was judged needs a person", {"metrics": (0, Tone.GOOD)})
+    assert "web.revenue a.revenue The models' names suggest that it is meant." in Report.of(subject).text("metrics")
 
 
 def test_the_headline_tells_a_clean_estate_from_one_that_was_judged_in_part_or_not_at_all():

@@ -2,7 +2,10 @@
 
 import json
 
+from custodian_dagster.metrics.disputes import disputes
 from custodian_dagster.metrics.engine import Model, Table
+from custodian_dagster.metrics.reconcile import reconcile
+from custodian_dagster.metrics.rows import MetricRow
 from custodian_dagster.metrics.sources.assets import Asset, Source
 from custodian_dagster.metrics.sources.library import Library
 from tests.support.aspects import table
@@ -34,6 +37,24 @@ def library_of(models, *, schema=SHOP, keys=SHOP_KEYS, dialect="postgres"):
     assets = tuple(Asset(Model(name, sql, dialect), name) for name, sql in models.items())
     tables = tuple(Table(name, columns=columns) for name, columns in schema.items())
     return Library(Source(assets, tables), keys)
+
+
+def discovered_rows(*, schema=SHOP, keys=SHOP_KEYS, **models):
+    return [
+        MetricRow(
+            *(metric.name, False, each.ref.model, each.ref.column, None, each.ref == metric.canonical),
+            each.comparison.verdict,
+            model=each.ref.model,
+            differences=each.comparison.differences,
+            weighed=each.weighed,
+        )
+        for metric in reconcile(library_of(models, schema=schema, keys=keys)).metrics
+        for each in metric.members
+    ]
+
+
+def disputed(**models):
+    return disputes(discovered_rows(**models))
 
 
 def model_node(name, sql, **fields):

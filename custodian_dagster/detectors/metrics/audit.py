@@ -33,7 +33,7 @@ _SEARCHES_FOR_A_DECLARED_METRIC = 25
 _MODELS_IN_ONE_SEARCH = 20
 _NOT_SEARCHED = Proof(Search(why_not="this metric has used up its searches for the run"))
 _NONE_LEFT = Proof(Search(why_not="likelier disputes have used up `metric_options.counterexamples`"))
-_ONLY_MINOR = Proof(Search(why_not="none is looked for where an undeclared metric's differences are all minor"))
+_SET_ASIDE = Proof(Search(why_not="none is looked for where undeclared columns are probably no conflict"))
 
 _Accepted = Mapping[str, Mapping[str, Any]]
 
@@ -185,8 +185,7 @@ class Audit:
             acceptance=acceptance,
             facts=self._facts(metric, origin, comparison),
             filters=self.library.project.filters(member.ref) if member.ref == metric.canonical else (),
-            likelihood=member.likelihood,
-            is_variant=member.is_variant,
+            weighed=member.weighed,
         )
 
     def _facts(self, metric: Metric, ref: ColumnRef, comparison: Comparison) -> tuple[Fact, ...]:
@@ -207,7 +206,7 @@ class Audit:
         meter = GapMeter(self.library, prover.finder, self._estate, self._run.settings.warehouses)
         canonicals = {metric.name: metric.canonical for metric, _ in tables}
         conflicts = [row for _, rows in tables for row in rows if row.conflicts and not row.copy_of]
-        proofs = dict.fromkeys(conflicts, _ONLY_MINOR)
+        proofs = dict.fromkeys(conflicts, _SET_ASIDE)
         queues = [
             ([(row, 0) for row in rows], float(_SEARCHES_FOR_A_DECLARED_METRIC), _NOT_SEARCHED)
             for rows in by_metric(row for row in conflicts if row.declared).values()

@@ -1,7 +1,8 @@
 """Metrics as people and programs see them: claimants, the fragments that differ, and rows on which they disagree."""
 
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Literal
@@ -11,7 +12,8 @@ import msgspec
 from custodian_dagster.detectors.metrics.redefinitions import is_a_redefinition
 from custodian_dagster.metrics import Difference, Fragment, Verdict
 from custodian_dagster.metrics.counterexamples.results import Counterexample
-from custodian_dagster.metrics.disputes import Dispute, disputes
+from custodian_dagster.metrics.disputes import Dispute, disputes, set_aside
+from custodian_dagster.metrics.doubts import Doubt
 from custodian_dagster.metrics.markdown import canonical_parts, differing_parts, shown_by_rows
 from custodian_dagster.metrics.rows import MetricRow, MetricsResult, by_metric
 from custodian_dagster.model.estate import Estate
@@ -28,7 +30,15 @@ _JSON_KEYS = (
     *("shows", "filters"),
 )
 _FIELDS = ("metric", "declared", "asset", "column", "canonical", "verdict", "accepted", "patterns", "why", "urn")
-_TONES = {"divergent": Tone.WARNING, "unknown": Tone.UNKNOWN, "accepted": Tone.PLAIN, "conforming": Tone.GOOD}
+_TONES = {
+    "divergent": Tone.WARNING,
+    "unknown": Tone.UNKNOWN,
+    "set aside": Tone.PLAIN,
+    "accepted": Tone.PLAIN,
+    "conforming": Tone.GOOD,
+}
+
+_DoubtOf = Callable[[MetricRow], Doubt | None]
 
 
 def metrics_headline(result: MetricsResult) -> str:
@@ -45,12 +55,10 @@ def metrics_headline(result: MetricsResult) -> str:
             f"{counted(len(by_metric(declared)), 'declared metric')}: {', '.join(kinds) or 'no other column found'}."
         )
     if clusters := by_metric(row for row in result.rows if not row.declared):
-        differing = sum(any(row.conflicts for row in rows) for rows in clusters.values())
-        causes = len(disputes(result.rows))
-        sentences.append(
-            f"{counted(len(clusters), 'undeclared metric')} with several definitions, {differing:,} with a divergence."
-        )
-        sentences += [f"They come down to {counted(causes, 'cause')}."] * (0 < causes < differing)
+        found, doubted = len(disputes(result.rows)), len(set_aside(result.rows))
+        said = counted(found, "dispute") if found else "no dispute"
+        said += f", and {counted(doubted, 'divergence')} set aside as probably no conflict" * bool(doubted)
+        sentences.append(f"{counted(len(clusters), 'undeclared metric')} with several definitions: {said}.")
     elif not declared:
         sentences.append("No metric is declared, and no rival definitions were found.")
     return " ".join(sentences)
@@ -59,7 +67,7 @@ def metrics_headline(result: MetricsResult) -> str:
 def doubtful_rows(rows: Iterable[MetricRow]) -> list[MetricRow]:
     """What does not conform, without its copies. Conflicts come first."""
     doubtful = (row for row in rows if row.verdict is not Verdict.CONFORMING and not row.copy_of)
-    return sorted(doubtful, key=lambda row: (not row.conflicts, row.only_minor))
+    return sorted(doubtful, key=lambda row: (not row.conflicts, bool(set_aside([row])), row.only_minor))
 
 
 def declaration(canonical: MetricRow) -> str:
@@ -90,17 +98,18 @@ def unread_lines(result: MetricsResult) -> list[str]:
 
 def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     metrics, doubtful = by_metric(result.rows), doubtful_rows(result.rows)
-    claims = Counter(_standing(row) for row in result.rows if not row.canonical)
+    doubt_of = _doubts_among(result.rows)
+    claims = Counter(_standing(row, doubt_of(row)) for row in result.rows if not row.canonical)
     verdicts = Counter(row.verdict for row in result.rows if row.declared and not row.canonical)
     declared = [rows for rows in metrics.values() if rows[0].declared]
     declared.sort(key=lambda rows: all(row.verdict is Verdict.CONFORMING or row.accepted for row in rows))
     found = disputes(result.rows)
-    settle = "A metric that is not declared raises no finding. To settle one, add it to the settings: `{}`"
     redefined = [f"{each.title}. {each.next_step}" for each in result.judgement.findings if is_a_redefinition(each)]
     first_two = [*metrics][:2]
 
     def worst(row: MetricRow) -> list[Cell | str]:
-        return [row.metric, Cell(row.place, url=subject.url(row.urn)), row.standing, main_reason(row, 3)]
+        standing = row.standing + ", set aside" * bool(doubt_of(row))
+        return [row.metric, Cell(row.place, url=subject.url(row.urn)), standing, main_reason(row, 3)]
 
     def in_report(name: str) -> Group:
         return replace(_metric(subject, metrics[name], claimants=40, explained=8), open=name in first_two)
@@ -111,8 +120,15 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     def in_brief(dispute: Dispute) -> Group:
         return _dispute_in_brief(dispute, metrics[dispute.rows[0].metric][0])
 
-    by_cause = table(["Cause", "Written in", "Columns"], found, _dispute_cells)
+    def why_aside(doubted: tuple[MetricRow, Doubt]) -> list[Cell | str]:
+        row, doubt = doubted
+        ours, theirs = (metrics[row.metric][0].place, *row.seen_in)[-2:]
+        return [Cell(theirs, kind="name"), Cell(ours, kind="name"), doubt.sentence]
+
+    by_cause = table(["Candidate", "Canonical", "Cause", "Written in", "The same cause"], found, _dispute_cells)
     meaning = "Undeclared metrics that disagree, by cause. The likeliest conflict is first."
+    aside = table(["Column", "Against", "Why it is set aside"], set_aside(result.rows), why_aside)
+    probably_meant = "These differ, and are probably no conflict. Declare a metric to hold its columns to it anyway."
     unread = table(["Asset", "Why"], result.unread, lambda it: [Cell(it.asset, kind="name"), it.reason])
     hidden = "Definitions that could not be used, and so may hide a claimant."
     doubted = [*dict.fromkeys(row.metric for row in doubtful)]
@@ -120,11 +136,12 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         only(Place.DAGSTER, table(["Metric", "Column", "Verdict", "Why"], doubtful, worst)),
         first_of(_MOST_IN_DAGSTER, "metric", doubted, in_dagster, places=Place.DAGSTER),
         Group("Disputes", meaning, [by_cause], "disputes", places=~Place.TERMINAL),
+        Group("Set aside", probably_meant, [aside], "set aside", open=False, places=~Place.TERMINAL),
         first_of(_MOST_IN_REPORT, "metric", [*metrics], in_report, places=Place.REPORT),
         first_of(_MOST_IN_TERMINAL, "changed definition", redefined, Text, places=Place.TERMINAL),
         first_of(_MOST_IN_TERMINAL, "declared metric", declared, _declared_in_brief, places=Place.TERMINAL),
         first_of(_MOST_IN_TERMINAL, "dispute", found, in_brief, places=Place.TERMINAL),
-        *(Text(settle.format(declaration(metrics[each.rows[0].metric][0])), quiet=True) for each in found[:1]),
+        *(Text(_how_to_settle(each.rows[0], metrics[each.rows[0].metric][0]), quiet=True) for each in found[:1]),
         Group("Not read", hidden, [unread], "not read", open=False, places=~Place.TERMINAL),
         first_of(5, "reason", unread_lines(result), Text, places=Place.TERMINAL),
     ]
@@ -134,7 +151,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         metrics_headline(result),
         figure(
             claims["divergent"],
-            claims["conforming"] + claims["accepted"],
+            claims["conforming"] + claims["accepted"] + claims["set aside"],
             f"divergent, of {counted(claims.total(), 'claimant')}",
             Tone.INFO,
             unknown=claims["unknown"] + len(result.without_canonical) + len(result.unread),
@@ -145,7 +162,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
         _sheet(result),
         {each.lower(): verdicts[each] for each in Verdict} | {"undeclared metrics": len(metrics) - len(declared)},
         remarks=tally(
-            (sum(row.conflicts and not row.declared for row in result.rows), "divergent metric column", ""),
+            (len(found), "dispute", "over an undeclared metric"),
         ),
         unjudged=tally(
             (claims["unknown"], "metric column", "that cannot be compared"),
@@ -156,10 +173,25 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
     return [section]
 
 
+def _how_to_settle(rival: MetricRow, canonical: MetricRow) -> str:
+    accept = shlex.join(["custodian", "accept", rival.model, "--metric", rival.metric])
+    return (
+        "A metric that is not declared raises no finding. "
+        f"To settle one, add it to the settings: `{declaration(canonical)}`. If the difference is meant: `{accept}`"
+    )
+
+
+def _doubts_among(rows: Sequence[MetricRow]) -> _DoubtOf:
+    """A copy is set aside with the column that it copies."""
+    doubts = {(row.metric, row.place): doubt for row, doubt in set_aside(rows)}
+    return lambda row: doubts.get((row.metric, row.copy_of or row.place))
+
+
 def _sheet(result: MetricsResult) -> Sheet | None:
     return sheet(
-        (*_FIELDS, "real_gap", "real_total", "canonical_total"),
+        (*_FIELDS, "real_gap", "real_total", "canonical_total", "set_aside"),
         result.rows,
+        set_aside=_doubts_among(result.rows),
         patterns=lambda row: " ".join(row.patterns),
         why=main_reason,
         real_gap=lambda row: row.real_gap and row.real_gap.share,
@@ -168,26 +200,27 @@ def _sheet(result: MetricsResult) -> Sheet | None:
     )
 
 
-def _standing(row: MetricRow) -> str:
-    return "accepted" if row.accepted else row.verdict.lower()
+def _standing(row: MetricRow, doubt: Doubt | None) -> str:
+    return "accepted" if row.accepted else "set aside" if doubt else row.verdict.lower()
 
 
-def _badge(row: MetricRow) -> Cell:
+def _badge(row: MetricRow, doubt: Doubt | None = None) -> Cell:
     if row.canonical and row.verdict is Verdict.CONFORMING:
         return badge(row.standing, Tone.INFO)
-    return badge("accepted" if row.accepted else row.verdict, _TONES[_standing(row)])
+    standing = _standing(row, doubt)
+    return badge(standing if row.accepted or doubt else row.verdict, _TONES[standing])
 
 
 def _metric(subject: Subject, rows: list[MetricRow], *, claimants: int, explained: int) -> Group:
-    doubtful = doubtful_rows(rows)
-    counts = Counter(_standing(row) for row in rows if not row.canonical)
-    ranked = sorted(rows, key=lambda row: (not row.canonical, list(_TONES).index(_standing(row))))
+    doubtful, doubt_of = doubtful_rows(rows), _doubts_among(rows)
+    counts = Counter(_standing(row, doubt_of(row)) for row in rows if not row.canonical)
+    ranked = sorted(rows, key=lambda row: (not row.canonical, list(_TONES).index(_standing(row, doubt_of(row)))))
     has_gaps = any(row.real_gap for row in rows)
     header = ["Claimant", "Verdict", *["Real gap"] * has_gaps, "Found by", "Why"]
     blocks: list[Block] = [
         *(_definition(row) for row in ranked[:1] if row.canonical and row.expression),
-        table(header, ranked, partial(_cells, subject, has_gaps), claimants),
-        *(replace(_case(subject, row), open=row is doubtful[0]) for row in doubtful[:explained]),
+        table(header, ranked, partial(_cells, subject, has_gaps, doubt_of), claimants),
+        *(replace(_case(subject, row, doubt_of(row)), open=row is doubtful[0]) for row in doubtful[:explained]),
     ]
     if len(doubtful) > explained:
         rest = counted(len(doubtful) - explained, "more claimant")
@@ -196,14 +229,15 @@ def _metric(subject: Subject, rows: list[MetricRow], *, claimants: int, explaine
     return Group(rows[0].metric, f"{'Declared' if rows[0].declared else 'Not declared'}: {summary}.", blocks)
 
 
-def _case(subject: Subject, row: MetricRow) -> Group:
+def _case(subject: Subject, row: MetricRow, doubt: Doubt | None) -> Group:
     patterns = ", ".join(row.patterns)
-    return Group(row.place, patterns, [*_evidence(row)], badge=_badge(row), aliases=subject.aliases(row.urn))
+    return Group(row.place, patterns, [*_evidence(row)], badge=_badge(row, doubt), aliases=subject.aliases(row.urn))
 
 
 def _evidence(row: MetricRow) -> Iterator[Block]:
     if row.acceptance:
         yield Text(row.acceptance.sentence)
+    yield from (Text(doubt.sentence, "Set aside") for _, doubt in set_aside([row]))
     for difference in row.differences[:_MOST_DIFFERENCES]:
         yield Text(difference.summary, f"{difference.pattern}{' (minor)' * difference.minor}")
         yield excerpts(difference)
@@ -242,11 +276,11 @@ def _excerpt(sign: Literal["-", "+", " "], label: str, part: Fragment | None) ->
     return Excerpt(sign, label, part.sql, one_line(part.model)) if part else Excerpt(sign, label, "")
 
 
-def _cells(subject: Subject, has_gaps: bool, row: MetricRow) -> list[Cell | str]:
+def _cells(subject: Subject, has_gaps: bool, doubt_of: _DoubtOf, row: MetricRow) -> list[Cell | str]:
     share = row.real_gap.share if row.real_gap else None
     return [
         Cell(row.place, url=subject.url(row.urn), kind="name", aliases=subject.aliases(row.urn)),
-        _badge(row),
+        _badge(row, doubt_of(row)),
         *[number(None) if share is None else number(abs(share), f"{share:+.1%}")] * has_gaps,
         Cell("" if row.canonical else row.found_by, kind="brief"),
         main_reason(row),
@@ -268,42 +302,44 @@ def _declared_in_brief(rows: list[MetricRow]) -> Group:
 
 
 def _dispute_in_brief(dispute: Dispute, canonical: MetricRow) -> Group:
-    first, *others = dispute.rows
+    first, others = dispute.rows[0], dispute.columns[1:]
     cause, proof = dispute.cause, first.counterexample
-    more = f"It has {counted(len(first.differences) - 1, 'more difference')}." * (len(first.differences) > 1)
+    rest = len(first.differences) - len(dispute.causes)
+    ours, theirs = dispute.seen_in
+    is_passed_on = (ours, theirs) != (canonical.place, first.place)
     is_shown = first.shows == (first.differences.index(cause),) or not (proof and proof.found)
     said = [
-        cause.summary,
-        more,
+        *(each.summary for each in dispute.causes),
+        f"It has {counted(rest, 'lesser difference')}." * bool(rest),
+        f"The evidence is from {first.place} against {canonical.place}." * is_passed_on,
         proof.summary if proof else "",
         "" if is_shown else shown_by_rows(first.differences, first.shows),
     ]
-    text = f"{first.place} against {canonical.place} [{', '.join(first.patterns)}] {' '.join(filter(None, said))}"
-    also = [Text(some_of([row.place for row in others], 6), "The same cause")] * bool(others)
-    meaning = f"Not declared. {dispute.doubt}".rstrip()
-    return Group(some_of(dispute.metrics, 3), meaning, [Text(text), excerpts(cause), *also])
+    patterns = ", ".join(dict.fromkeys(each.pattern for each in dispute.causes))
+    text = f"{theirs} against {ours} [{patterns}] {' '.join(filter(None, said))}"
+    also = [Text(some_of(others, 6), "The same cause")] * bool(others)
+    return Group(some_of(dispute.metrics, 3), "Not declared.", [Text(text), *map(excerpts, dispute.causes), *also])
 
 
 def _dispute_cells(dispute: Dispute) -> list[Cell | str]:
-    cause = dispute.cause
-    models = dict.fromkeys(side.model for side in (cause.canonical, cause.candidate) if side)
-    return [
-        Cell(cause.summary, dispute.doubt.rstrip(".")),
-        ", ".join(models),
-        some_of([row.place for row in dispute.rows], 6),
-    ]
+    models = dict.fromkeys(side.model for each in dispute.causes for side in (each.canonical, each.candidate) if side)
+    causes = " ".join(each.summary for each in dispute.causes)
+    ours, theirs = (Cell(place, kind="name") for place in dispute.seen_in)
+    return [theirs, ours, causes, ", ".join(models), some_of(dispute.columns[1:], 6)]
 
 
 def as_json(result: MetricsResult) -> dict[str, Any]:
-    rows = msgspec.to_builtins([{key: getattr(row, key) for key in _JSON_KEYS} for row in result.rows])
+    doubt_of = _doubts_among(result.rows)
+    rows = msgspec.to_builtins(
+        [{key: getattr(row, key) for key in _JSON_KEYS} | {"set_aside": doubt_of(row)} for row in result.rows]
+    )
     unread = [asdict(item) for item in result.unread]
     by_cause = [
         {
             "cause": asdict(each.cause),
             "metrics": each.metrics,
             "columns": [row.place for row in each.rows],
-            "is_variant": each.is_variant,
-            "needs_orphans": each.needs_orphans,
+            "seen_in": each.seen_in,
         }
         for each in disputes(result.rows)
     ]

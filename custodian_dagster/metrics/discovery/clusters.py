@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 
+from custodian_dagster.metrics.discovery.claims import Claim
 from custodian_dagster.metrics.discovery.families import Families, Family, is_an_attribute
 from custodian_dagster.metrics.discovery.members import Folds, Link, Member, Metric, agrees, judge_members
 from custodian_dagster.metrics.discovery.names import read_name
@@ -14,15 +15,17 @@ from custodian_dagster.metrics.discovery.rivalry import (
     count_under_other_things,
     is_renamed_rival,
     is_worked_out_from,
-    model_name_explains,
     says_distinct,
 )
 from custodian_dagster.metrics.discovery.stacks import Stacks
-from custodian_dagster.metrics.engine import ColumnRef, Pattern, Verdict
+from custodian_dagster.metrics.discovery.weighing import weigh
+from custodian_dagster.metrics.engine import ColumnRef, Pattern
 from custodian_dagster.metrics.sources.library import Library
 
 # Keeps the work linear where hundreds of unrelated definitions share a name or a column.
 _MOST_REPRESENTATIVES = 12
+# Where more definitions than this take one column, their names are there to tell them apart.
+_CROWD = 5
 # Reaching a limit takes seconds, and the columns of two wide models mostly reach it together.
 _PATIENCE = 2
 
@@ -44,13 +47,12 @@ def discover(library: Library, families: Families, declared: Collection[Metric] 
     free = [
         family
         for family in families.measures
-        # A window that no final model shows is a step in a calculation, and helpers reuse such names freely.
-        if claimed.isdisjoint(family.columns)
-        and (not family.root.windowed or any(map(library.is_final, family.models)))
-        and not is_an_attribute(family.root)
+        if claimed.isdisjoint(family.columns) and not _is_a_step(library, family) and not is_an_attribute(family.root)
     ]
     clusters = _Clustering(library, families, free).clusters()
     folding = _Folding(library, families)
+    clustered = {family for cluster in clusters for family in cluster.links}
+    clusters += [_Cluster(each, {each: Link.LINEAGE}) for each in free if each not in clustered and folding.parts(each)]
     judged = (_judged(library, families, cluster, folding.folds) for cluster in clusters)
     ranked = sorted(judged, key=lambda item: (-item[0], item[1]))
     taken = {metric.name.casefold() for metric in declared}
@@ -62,6 +64,13 @@ def discover(library: Library, families: Families, declared: Collection[Metric] 
         taken.add(unique.casefold())
         metrics.append(Metric(unique, members))
     return metrics
+
+
+def _is_a_step(library: Library, family: Family) -> bool:
+    """What no final model shows is part of a calculation, and helpers reuse names freely."""
+    if any(map(library.is_final, family.models)):
+        return False
+    return family.root.windowed or all(map(library.dependants, family.models))
 
 
 class _Clustering:
@@ -144,6 +153,10 @@ class _Clustering:
         return other.root.windowed and _builds_on(self._library, other, representative)
 
     def _one_lineage(self, representative: Family, other: Family) -> bool:
+        if len(self._families.by_subject[self._families.subject(other.root)]) > _CROWD:
+            claims = ([Claim(self._library, self._families, ref) for ref in f.columns] for f in (representative, other))
+            if not any(ours.says_the_same_as(theirs) for ours, theirs in product(*claims)):
+                return False
         return is_renamed_rival(self._library, self._families, representative.root.ref, other)
 
     def _standing(self, family: Family) -> tuple[int, int, int, ColumnRef]:
@@ -162,17 +175,34 @@ class _Folding:
         self._filters: dict[tuple[str, str, frozenset[str]], bool] = {}
 
     def folds(self, origin: Member, copy: ColumnRef) -> bool:
+        return not self._drops_rows(origin.ref, copy)
+
+    def parts(self, family: Family) -> bool:
+        """Whether one model adds up only some rows of a definition, under a name that another gives to more."""
+        claims = [Claim(self._library, self._families, ref) for ref in family.columns]
+        claims = [each for each in claims if each.is_published]
+        return any(
+            claim.breakdown.is_own
+            and any(other.ref.model != claim.ref.model and claim.says_the_same_as(other) for other in claims)
+            and self._drops_rows(family.root.ref, claim.ref)
+            for claim in claims
+            if claim.ref != family.root.ref
+        )
+
+    def _drops_rows(self, origin: ColumnRef, copy: ColumnRef) -> bool:
+        if not self._library.project.has_filters(copy.model):
+            return False
         # Columns that travel together meet the same filters, so one of them answers for all.
-        route = (origin.ref.model, copy.model, self._families.of[copy].tables)
+        route = (origin.model, copy.model, self._families.of[copy].tables)
         if route not in self._filters:
             self._filters[route] = any(
                 difference.pattern in (Pattern.FILTER, Pattern.TIME_WINDOW)
                 and not difference.minor
                 and difference.candidate is not None
                 and difference.candidate.model == copy.model
-                for difference in self._library.compare(origin.ref, copy).differences
+                for difference in self._library.compare(origin, copy).differences
             )
-        return not self._filters[route]
+        return self._filters[route]
 
 
 def _builds_on(library: Library, later: Family, earlier: Family) -> bool:
@@ -185,50 +215,15 @@ def _judged(
     library: Library, families: Families, cluster: _Cluster, folds: Folds
 ) -> tuple[float, str, tuple[Member, ...]]:
     links = {ref: link for family, link in cluster.links.items() for ref in family.columns}
-    members = judge_members(library, families, cluster.representative.root.ref, links, folds)
-    rated = tuple(_rated(library, cluster.representative, families.of[member.ref], member) for member in members)
-    roots = {family.root.ref for family in cluster.links if family is not cluster.representative}
-    return max(member.likelihood for member in rated if member.ref in roots), _commonest_name(library, links), rated
+    members = weigh(library, families, judge_members(library, families, cluster.representative.root.ref, links, folds))
+    return max(map(_rank, members[1:])), _commonest_name(library, links), members
 
 
-def _rated(library: Library, canonical: Family, rival: Family, member: Member) -> Member:
-    telling = [difference for difference in member.comparison.differences if not difference.minor]
-    facts = replace(rival.root, ref=member.ref)
-    explained = [each for each in telling if model_name_explains(library, canonical.root, facts, each)]
-    # Taking the latest version of the table that such a filter looks up is part of that filter.
-    looked_up = {table for each in explained for table in each.tested} - rival.tables
-    is_variant = bool(explained) and all(
-        each in explained or (each.pattern is Pattern.JOIN_GRAIN and set() < {*each.tested} - rival.tables <= looked_up)
-        for each in telling
-    )
-    return replace(
-        member, likelihood=_likelihood(library, canonical, rival, member) - 3.0 * is_variant, is_variant=is_variant
-    )
-
-
-def _likelihood(library: Library, canonical: Family, rival: Family, member: Member) -> float:
-    """How likely it is that a reader would take the two for one number, and be wrong."""
-    comparison = member.comparison
-    if agrees(comparison):
-        return -10.0 + comparison.only_minor
-    score = 3.0 if comparison.verdict is Verdict.DIVERGENT and not comparison.only_minor else 1.0
-    shown = [[ref for ref in family.columns if library.is_final(ref.model)] for family in (canonical, rival)]
-    score += 1.5 * sum(map(bool, shown))
-    ours, theirs = (
-        {ref.column for ref in refs or f.columns} for refs, f in zip(shown, (canonical, rival), strict=True)
-    )
-    if ours & theirs:
-        score += 3
-    elif {read_name(column).key for column in ours} & {read_name(column).key for column in theirs}:
-        score += 2
-    score += 1.0 * any(read_name(column).stands_alone for column in ours)
-    score += 2 if canonical.root.base_columns & rival.root.base_columns else bool(canonical.tables & rival.tables)
-    telling = [difference for difference in comparison.differences if not difference.minor]
-    # Most warehouses hold no such rows, whether or not a test says so.
-    score -= 2.0 * (bool(telling) and all(difference.needs_orphans for difference in telling))
-    score -= 3.0 * _builds_on(library, rival, canonical) + 1.0 * rival.root.windowed
-    score -= 0.5 * (Pattern.SOURCE_TABLE in comparison.patterns)
-    return score - 0.2 * min(len(telling), 5)
+def _rank(member: Member) -> float:
+    """Conflicts, then other divergences, then what is undecided, then what agrees."""
+    if member.weighed and not agrees(member.comparison):
+        return member.weighed.likelihood
+    return -2.0 if agrees(member.comparison) else -1.0
 
 
 def _commonest_name(library: Library, columns: Iterable[ColumnRef]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from custodian_dagster.metrics.discovery.families import Families
+from custodian_dagster.metrics.doubts import Weighed
 from custodian_dagster.metrics.engine import ColumnRef, Comparison, Verdict
 from custodian_dagster.metrics.sources.assets import Declaration
 from custodian_dagster.metrics.sources.library import Library
@@ -28,10 +29,8 @@ class Member:
     comparison: Comparison
     copy_of: ColumnRef | None = None
     """The member whose number it only carries on, and whose verdict it shares."""
-    likelihood: float = 0.0
-    """In a discovered metric, how likely a reader is to take it for the canonical number, and be wrong."""
-    is_variant: bool = False
-    """The name of its model, or of the canonical one's, accounts for every difference."""
+    weighed: Weighed | None = None
+    """For a divergent member of a discovered metric."""
 
 
 Folds = Callable[[Member, ColumnRef], bool]

@@ -1,6 +1,7 @@
 """What a column's name says about the number in it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -36,6 +37,7 @@ _SPELLINGS = {
     "tot": "total",
     "txn": "transaction",
 }
+_PHRASES = {"no_of_": "count_", "not_paid": "unpaid", "lifetime_value": "ltv"}
 # They tell the grain or the aggregate, which the comparison sets aside or sees for itself.
 _FILLERS = _vocabulary(
     """total sum of the all overall aggregate agg daily weekly monthly quarterly yearly lifetime distinct unique
@@ -58,6 +60,18 @@ _HEADLINE = _vocabulary(
     """revenue sale gmv mrr arr churn profit margin ltv clv cac arpu dau mau wau booking turnover income ebitda nps
     retention conversion headcount"""
 )
+_TAKINGS = _vocabulary("revenue sale turnover gmv mrr arr")
+# Within a line, teams use these for one number. GMV is left out: it is meant to differ from revenue.
+_SYNONYMS = {
+    word: line.split()[0]
+    for line in (
+        "revenue sale turnover spend monetary ltv clv",
+        "order purchase",
+        "customer buyer shopper purchaser",
+        "quantity unit",
+    )
+    for word in line.split()
+}
 _GRAIN = re.compile(r"_(in|by)_(day|week|month|quarter|year)$")
 _A_TIME = re.compile(r"(^|_)(age|year|quarter|month|week)(_num(ber)?)?$")
 _NOT_A_MEASURE = re.compile(
@@ -86,6 +100,11 @@ class Name:
         return bool(self.stem & _HEADLINE)
 
     @property
+    def is_takings(self) -> bool:
+        """A business has one revenue, wherever it is read from. It has many conversion rates."""
+        return bool(self.stem & _TAKINGS) or self.stem == {"avg", "order", "value"}
+
+    @property
     def stands_alone(self) -> bool:
         """Whether it names a metric without the help of its table: `revenue` does, `tax` and `amount` do not."""
         return self.is_headline or (bool(self.specific) and len(self.key) > 1)
@@ -93,7 +112,9 @@ class Name:
 
 def words(text: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
-    spaced = _GRAIN.sub("", spaced.replace("no_of_", "count_").replace("not_paid", "unpaid"))
+    for phrase, word in _PHRASES.items():
+        spaced = spaced.replace(phrase, word)
+    spaced = _GRAIN.sub("", spaced)
     found = re.findall(r"[^\W\d_]+|\d+", spaced)
     return [_singular(part) for word in found for part in _SPELLINGS.get(word, word).split()]
 
@@ -108,6 +129,10 @@ def _singular(word: str) -> str:
 def read_name(column: str) -> Name:
     found = words(column)
     return Name(frozenset(found) - _FILLERS, "count" in found)
+
+
+def common_words(found: Iterable[str]) -> frozenset[str]:
+    return frozenset(_SYNONYMS.get(word, word) for word in found)
 
 
 def could_be_a_measure(column: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from custodian_dagster.metrics.discovery.families import Families, Family
 from custodian_dagster.metrics.discovery.members import agrees
 from custodian_dagster.metrics.discovery.names import marks_a_variant, mentioned, read_name, words
-from custodian_dagster.metrics.discovery.subjects import table_words
+from custodian_dagster.metrics.discovery.subjects import model_words, table_words
 from custodian_dagster.metrics.disputes import is_housekeeping
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef, Difference, Pattern, Verdict
 from custodian_dagster.metrics.sources.library import Library
@@ -31,7 +31,7 @@ def is_renamed_rival(
         return False
     entity = frozenset(families.subject(rival).entity)
     # A name that repeats its model's only tells the grain: `customer_revenue` in `customers`.
-    grain = _label_words(library, canonical) | _label_words(library, rival.ref)
+    grain = model_words(library, canonical) | model_words(library, rival.ref)
     # `purchases` may be another word for orders. `large_orders` is a kind of them.
     is_a_kind = any(name.specific & entity and name.specific - entity - grain for name in (ours, theirs))
     # The rows of `posting_requisitions` are the postings of a requisition, and the requisitions of a posting.
@@ -50,7 +50,7 @@ def is_renamed_rival(
     if agrees(comparison):
         return named
     telling = [difference for difference in comparison.differences if not difference.minor]
-    if mentioned((ours.specific ^ theirs.specific) - entity - measured, _row_choices(telling)):
+    if mentioned((ours.specific ^ theirs.specific) - entity - measured, row_choices(telling)):
         return False
     if mentioned((ours.specific ^ theirs.specific) - entity - measured - grain, _joins(telling)):
         return False
@@ -128,7 +128,7 @@ def are_parallel_feeds(library: Library, families: Families, one: Family, other:
     """As `clicks_eu` on `eu.clicks` is to `clicks_us` on `us.clicks`: models on the tables that they are named for."""
     if not one.tables.isdisjoint(other.tables):
         return False
-    models = [_label_words(library, family.root.ref) for family in (one, other)]
+    models = [model_words(library, family.root.ref) for family in (one, other)]
     tables = [set(words(" ".join(family.tables))) for family in (one, other)]
     named = [bool((models[side] - models[1 - side]) & (tables[side] - tables[1 - side])) for side in (0, 1)]
     columns = [{column for _, column in family.root.base_columns} for family in (one, other)]
@@ -145,23 +145,7 @@ def _counts_its_own_table(families: Families, *columns: ColumnFacts) -> bool:
     return len(subjects) == 1 and any(column == "*" and table in read for table, column in subjects.pop().columns)
 
 
-def model_name_explains(library: Library, one: ColumnFacts, other: ColumnFacts, difference: Difference) -> bool:
-    """As `eu_sales` explains `region = 'EU'`, and `sales_by_coupon` the loss of the orders that have no coupon."""
-    if difference.pattern is Pattern.SOURCE_TABLE and read_name(one.ref.column).is_headline:
-        return False
-    shared = {table for table, _ in one.base_columns} & {table for table, _ in other.base_columns}
-    brought = {word for table in set(difference.tested) - shared for word in table_words(table)}
-    brought -= {word for table in shared for word in table_words(table)}
-    text = " ".join([*brought, _row_choices([difference])])
-    claimed = read_name(one.ref.column).stem & read_name(other.ref.column).stem
-    return mentioned((_label_words(library, one.ref) ^ _label_words(library, other.ref)) - claimed, text)
-
-
-def _label_words(library: Library, ref: ColumnRef) -> frozenset[str]:
-    return frozenset(table_words(library.assets[ref.model].label))
-
-
-def _row_choices(differences: Iterable[Difference]) -> str:
+def row_choices(differences: Iterable[Difference]) -> str:
     return _quoted(each for each in differences if each.pattern in _CHOOSE_ROWS)
 
 

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from custodian_dagster.metrics.discovery.names import read_name
-from custodian_dagster.metrics.discovery.subjects import table_words
+from custodian_dagster.metrics.discovery.subjects import model_words
 from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
-from custodian_dagster.metrics.sources.library import HELPER_WORDS, Library
+from custodian_dagster.metrics.sources.library import Library
 
 _Feeds = dict[frozenset[str], set[str]]
 """By its tables, the words that name one feed and no other."""
@@ -23,7 +23,7 @@ class Shares:
             return False
         if whole.ref not in self._feeds:
             self._feeds[whole.ref] = self._feeds_of(whole)
-        shared, named = _tables(part) & _tables(whole), self._words(part.ref)
+        shared, named = _tables(part) & _tables(whole), model_words(self._library, part.ref)
         return any(named & words and shared <= tables for tables, words in self._feeds[whole.ref].items())
 
     def _feeds_of(self, whole: ColumnFacts) -> _Feeds:
@@ -31,16 +31,13 @@ class Shares:
         namesakes: set[frozenset[str]] = set()
         for ref in self._library.project.made_from(whole.ref):
             if (facts := self._facts.get(ref)) and facts.is_measure and frozenset() < _tables(facts) < _tables(whole):
-                feeds[_tables(facts)] |= self._words(ref)
+                feeds[_tables(facts)] |= model_words(self._library, ref)
                 # Orders are no feed of `orders.amount - refunds.amount AS revenue`: each feed gives the metric itself.
                 if read_name(ref.column).key <= read_name(whole.ref.column).key:
                     namesakes.add(_tables(facts))
         uses = Counter(word for words in feeds.values() for word in words)
         own = {tables: {word for word in words if uses[word] == 1} for tables, words in feeds.items()}
         return {tables: own[tables] for tables in namesakes} if len(namesakes) > 1 else {}
-
-    def _words(self, ref: ColumnRef) -> set[str]:
-        return {*table_words(self._library.assets[ref.model].label)} - HELPER_WORDS
 
 
 def _tables(facts: ColumnFacts) -> frozenset[str]:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from custodian_dagster.metrics.discovery.families import Families, Family
-from custodian_dagster.metrics.discovery.subjects import table_words
-from custodian_dagster.metrics.sources.library import HELPER_WORDS, Library
+from custodian_dagster.metrics.discovery.subjects import model_words
+from custodian_dagster.metrics.sources.library import Library
 
 
 class Stacks:
@@ -14,7 +14,7 @@ class Stacks:
         self._slice_words: dict[Family, set[str]] = defaultdict(set)
         for whole in families.measures:
             parts = {families.of[ref] for ref in library.project.parts(whole.root.ref) if ref in families.of}
-            words = {part: self._words(part) for part in parts}
+            words = {part: model_words(library, part.root.ref) for part in parts}
             for part in parts if len(parts) > 1 else ():
                 self._wholes[part].add(whole)
                 self._slice_words[part] |= words[part] - words[part].intersection(*words.values())
@@ -26,7 +26,4 @@ class Stacks:
 
     def _is_narrower(self, part: Family, other: Family) -> bool:
         named = self._slice_words.get(part)
-        return bool(named and named.isdisjoint(self._words(other)))
-
-    def _words(self, family: Family) -> set[str]:
-        return {*table_words(self._library.assets[family.root.ref.model].label)} - HELPER_WORDS
+        return bool(named and named.isdisjoint(model_words(self._library, other.root.ref)))

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from custodian_dagster.metrics.discovery.names import words
-from custodian_dagster.metrics.engine import ColumnFacts
+from custodian_dagster.metrics.engine import ColumnFacts, ColumnRef
+from custodian_dagster.metrics.sources.library import HELPER_WORDS, Library
 
 _COUNTS = {"count", "count_distinct"}
 _KEY_WORDS = {"id", "key", "uuid", "sk", "pk"}
@@ -28,6 +29,14 @@ def counts_rows(facts: ColumnFacts) -> bool:
 def table_words(table: str) -> tuple[str, ...]:
     found = words(table.rpartition(".")[2])
     return tuple(word for word in found if word not in _TABLE_NOISE) or tuple(found)
+
+
+def is_a_link(column: str) -> bool:
+    return not _KEY_WORDS.isdisjoint(words(column)[-1:])
+
+
+def model_words(library: Library, ref: ColumnRef) -> frozenset[str]:
+    return frozenset(table_words(library.assets[ref.model].label)) - HELPER_WORDS
 
 
 class Subjects:
