@@ -2,8 +2,12 @@
 
 import pytest
 
+from custodian_dagster.metrics.discovery.causes import Causes
+from custodian_dagster.metrics.discovery.claims import Claim
+from custodian_dagster.metrics.discovery.families import Families
 from custodian_dagster.metrics.disputes import disputes, set_aside
-from tests.support.metrics import SHOP, SHOP_KEYS, discovered_rows
+from custodian_dagster.metrics.engine import ColumnRef, Difference, Fragment, Kind, Pattern
+from tests.support.metrics import SHOP, SHOP_KEYS, discovered_rows, library_of
 
 SCHEMA = SHOP | {
     "order_lines": {"line_id": "INTEGER", "order_id": "INTEGER", "price": "DECIMAL(12,2)", "quantity": "INTEGER"},
@@ -231,3 +235,13 @@ def test_two_roll_ups_of_one_column_are_rivals_if_one_leaves_rows_out():
 def test_what_only_helpers_show_is_not_compared():
     models = {"int_a": REVENUE, "int_b": f"{REVENUE} where status = 'paid'"}
     assert rows_of(**models, share="select b.revenue / a.revenue as paid_share from int_a a, int_b b") == []
+
+
+@pytest.mark.parametrize(("joined", "doubt"), [("sales", "bad_rows"), ("orders", "bad_rows"), ("payments", None)])
+def test_a_fan_out_of_what_is_measured_against_itself_is_no_cause(joined, doubt):
+    summed = "select sum(amount) as revenue from sales"
+    library = library_of({"sales": "select * from orders", "a": summed, "b": summed})
+    claims = [Claim(library, Families(library), ColumnRef(model, "revenue")) for model in "ab"]
+    join = Fragment("LEFT JOIN other USING (store_id)", "b")
+    fan_out = Difference(Pattern.JOIN_GRAIN, "", None, join, tested=(joined,), kind=Kind.FAN_OUT)
+    assert Causes(*claims, [fan_out]).doubt_of(fan_out) == doubt

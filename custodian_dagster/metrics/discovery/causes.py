@@ -104,7 +104,7 @@ class Causes:
         if any(side.has_a_row_for_each_of(table) for side in self._sides for table in difference.tested):
             return Doubt.BREAKDOWN
         # Several at once, or a table against itself, mostly mean that a key is not known.
-        joined = set(difference.tested) - self._ours.tables - self._theirs.tables
+        joined = {name for name in difference.tested if not any(side.is_read_from(name) for side in self._sides)}
         if not len(joined) == len(difference.tested) == self._kinds.count(Kind.FAN_OUT) == 1:
             return Doubt.BAD_ROWS
         on = " ".join(side.sql for side in (difference.canonical, difference.candidate) if side)

@@ -45,9 +45,13 @@ class Claim:
         links = [(table, words(column)) for table, column in self.breakdown.by if is_a_link(column)]
         return {tuple(said[-2:-1]) or table_words(table)[-1:] for table, said in links}
 
-    @property
+    @cached_property
     def breakdown_words(self) -> set[str]:
-        return {word for table, column in self.breakdown.by for word in (*table_words(table), *words(column))}
+        return {word for name in set().union(*self.breakdown.by) for word in table_words(name)}
+
+    def is_read_from(self, relation: str) -> bool:
+        """A table or a model: past a limit, a pair is compared with its shared models taken as tables."""
+        return relation in self.tables or relation in {ref.model for ref in self._library.project.made_from(self.ref)}
 
     def has_a_row_for_each_of(self, table: str) -> bool:
         return table_words(table)[-1:] in self._entities

@@ -1,6 +1,7 @@
 """What a column measures, whatever it is called and by whichever path it gets there."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from custodian_dagster.metrics.discovery.names import words
@@ -26,11 +27,13 @@ def counts_rows(facts: ColumnFacts) -> bool:
     return not _COUNTS.isdisjoint(facts.aggregates) and set(facts.aggregates) <= {*_COUNTS, "sum"}
 
 
+@cache
 def table_words(table: str) -> tuple[str, ...]:
     found = words(table.rpartition(".")[2])
     return tuple(word for word in found if word not in _TABLE_NOISE) or tuple(found)
 
 
+@cache
 def is_a_link(column: str) -> bool:
     return not _KEY_WORDS.isdisjoint(words(column)[-1:])
 

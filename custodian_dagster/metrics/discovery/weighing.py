@@ -70,10 +70,8 @@ class _Pair:
         self._sides = self._ours, self._theirs = ours, theirs
         self._comparison = comparison
         self._telling = [each for each in comparison.differences if not each.minor]
-        doubt_of = Causes(ours, theirs, self._telling).doubt_of
-        self._doubts = [doubt_of(each) for each in comparison.differences]
+        self._doubts = [*map(Causes(ours, theirs, self._telling).doubt_of, comparison.differences)]
         self._causes = tuple(at for at, doubt in enumerate(self._doubts) if doubt is None)
-        self._doubted = [each for each in self._telling if doubt_of(each)]
 
     def weighed(self) -> Weighed:
         seen_in = str(self._ours.ref), str(self._theirs.ref)
@@ -116,8 +114,9 @@ class _Pair:
         """`new_customers` says that it is another cut, and so does `north_shop_sales` beside `south_shop_sales`."""
         ours, theirs = (side.model_words - other.model_words for side, other in (self._sides, self._sides[::-1]))
         is_one_word_apart = len(ours) == len(theirs) == 1 and len(self._ours.model_words) > 2
-        grains = _PERIODS | self._ours.breakdown_words | self._theirs.breakdown_words
-        if is_one_word_apart and grains.isdisjoint(ours | theirs):
+        if is_one_word_apart and all(
+            (ours | theirs).isdisjoint(_PERIODS | each.breakdown_words) for each in self._sides
+        ):
             return True
         return marks_a_variant((ours | theirs) - self._ours.name.stem - _NO_CUT)
 
@@ -137,13 +136,11 @@ class _Pair:
         on_a_spine = any(each.kind is Kind.SPINE for each in self._comparison.differences)
         # Two rates that are worked out differently may be rates of different things, whatever they filter.
         is_a_share = not _SHARES.isdisjoint(self._ours.name.stem)
+        weighed = zip(self._comparison.differences, self._doubts, strict=True)
+        doubted = {each.kind for each, doubt in weighed if doubt and not each.minor}
         return (
             (on_a_spine and not _STATES.isdisjoint(self._ours.name.stem))
-            or (
-                is_a_share
-                and bool(self._causes)
-                and any(each.kind in (Kind.FUNCTION, Kind.ARGUMENT) for each in self._doubted)
-            )
+            or (is_a_share and bool(self._causes) and not doubted.isdisjoint((Kind.FUNCTION, Kind.ARGUMENT)))
             or not all(side.is_a_total for side in self._sides)
             or len(self._causes) > _MOST_CAUSES
             or len(self._telling) > _MOST_DIFFERENCES
