@@ -86,8 +86,13 @@ class Verdicts:
         revision = self._revision
         if model in self._probed_columns:
             # One column more or less matters to a `select distinct *` further down.
-            is_same_shape = revision.before.columns(model) == revision.after.columns(model)
-            return is_same_shape and self._project(trusting=False).whole_rows(model).verdict is Verdict.CONFORMING
+            if revision.before.columns(model) != revision.after.columns(model):
+                return False
+            editions = self._project(trusting=False)
+            # Another count is quickly shown, where whole rows that differ take a search in vain.
+            if not revision.keeps(model, None) and editions.row_counts(model).verdict is Verdict.DIVERGENT:
+                return False
+            return editions.whole_rows(model).verdict is Verdict.CONFORMING
         is_on_one_side = model not in revision.old or model not in revision.new
         return is_on_one_side and revision.mentions.children(model) <= revision.edited
 
