@@ -34,7 +34,7 @@ def finding(detector: str, estate: Estate, rows: Sequence[MetricRow], change: Re
         title=f"The definition of {canonical.metric} {how}",
         urn=canonical.urn,
         facts=tuple(facts),
-        next_step=f"Undo the edit. If it is meant, run `{_command(canonical)}`.",
+        next_step=f"Undo the edit. If it is meant, run `{accept_command(canonical)}`.",
         affected=tuple(dict.fromkeys(map(estate.lineage.primary, estate.lineage.downstream(*canonical.urns)))),
         owners=estate.owners(*canonical.urns),
         evidence=change.identity,
@@ -61,8 +61,8 @@ def _quoted(fragments: list[Fragment | None]) -> str:
     return "; ".join(texts) or "no such step"
 
 
-def _command(canonical: MetricRow) -> str:
-    return f"custodian accept {shlex.quote(canonical.model)} --metric {shlex.quote(canonical.metric)}"
+def accept_command(row: MetricRow) -> str:
+    return f"custodian accept {shlex.quote(row.model)} --metric {shlex.quote(row.metric)}"
 
 
 def warning(canonical: MetricRow, change: Redefinition) -> str:
@@ -77,4 +77,4 @@ def warning(canonical: MetricRow, change: Redefinition) -> str:
         lines = differing_lines(difference, "the old version", "the new version")
         parts += [markdown_text(difference.summary), markdown_code("\n".join(lines), "diff")]
     parts += [markdown_text(comparison.reason)] if comparison.reason and not comparison.differences else []
-    return "\n\n".join([*parts, "To take it as intended:", markdown_code(_command(canonical), "console")])
+    return "\n\n".join([*parts, "To take it as intended:", markdown_code(accept_command(canonical), "console")])

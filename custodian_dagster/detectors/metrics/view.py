@@ -1,6 +1,5 @@
 """Metrics as people and programs see them: claimants, the fragments that differ, and rows on which they disagree."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -9,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from custodian_dagster.detectors.metrics.redefinitions import is_a_redefinition
+from custodian_dagster.detectors.metrics.redefinitions import accept_command, is_a_redefinition
 from custodian_dagster.metrics import Difference, Fragment, Verdict
 from custodian_dagster.metrics.counterexamples.results import Counterexample
 from custodian_dagster.metrics.disputes import Dispute, disputes, set_aside
@@ -174,7 +173,7 @@ def sections(result: MetricsResult, subject: Subject) -> list[Section]:
 
 
 def _how_to_settle(rival: MetricRow, canonical: MetricRow) -> str:
-    accept = shlex.join(["custodian", "accept", rival.model, "--metric", rival.metric])
+    accept = accept_command(rival)
     return (
         "A metric that is not declared raises no finding. "
         f"To settle one, add it to the settings: `{declaration(canonical)}`. If the difference is meant: `{accept}`"

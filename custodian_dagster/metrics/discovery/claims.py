@@ -16,7 +16,7 @@ class Claim:
     def __init__(self, library: Library, families: Families, ref: ColumnRef) -> None:
         self._library = library
         self.ref, self.facts, self.name = ref, families.facts[ref], read_name(ref.column)
-        self.tables = frozenset(table for table, _ in self.facts.base_columns)
+        self.tables = self.facts.tables
         self.subject = families.subject(self.facts)
         self.counts = counts_rows(self.facts) and len(self.facts.base_columns) == 1
         self.is_published = library.is_final(ref.model)

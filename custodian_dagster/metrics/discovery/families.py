@@ -29,7 +29,7 @@ class Family:
 
     @cached_property
     def tables(self) -> frozenset[str]:
-        return frozenset(table for table, _ in self.root.base_columns)
+        return self.root.tables
 
     @property
     def counts(self) -> bool:

@@ -19,26 +19,22 @@ class Shares:
 
     def holds(self, part: ColumnFacts, whole: ColumnFacts) -> bool:
         """Whether the part's model is named for one of the whole's feeds, and reads none of the others."""
-        if len(_tables(whole)) <= max(len(_tables(part)), 1):
+        if len(whole.tables) <= max(len(part.tables), 1):
             return False
         if whole.ref not in self._feeds:
             self._feeds[whole.ref] = self._feeds_of(whole)
-        shared, named = _tables(part) & _tables(whole), model_words(self._library, part.ref)
+        shared, named = part.tables & whole.tables, model_words(self._library, part.ref)
         return any(named & words and shared <= tables for tables, words in self._feeds[whole.ref].items())
 
     def _feeds_of(self, whole: ColumnFacts) -> _Feeds:
         feeds: _Feeds = defaultdict(set)
         namesakes: set[frozenset[str]] = set()
         for ref in self._library.project.made_from(whole.ref):
-            if (facts := self._facts.get(ref)) and facts.is_measure and frozenset() < _tables(facts) < _tables(whole):
-                feeds[_tables(facts)] |= model_words(self._library, ref)
+            if (facts := self._facts.get(ref)) and facts.is_measure and frozenset() < facts.tables < whole.tables:
+                feeds[facts.tables] |= model_words(self._library, ref)
                 # Orders are no feed of `orders.amount - refunds.amount AS revenue`: each feed gives the metric itself.
                 if read_name(ref.column).key <= read_name(whole.ref.column).key:
-                    namesakes.add(_tables(facts))
+                    namesakes.add(facts.tables)
         uses = Counter(word for words in feeds.values() for word in words)
         own = {tables: {word for word in words if uses[word] == 1} for tables, words in feeds.items()}
         return {tables: own[tables] for tables in namesakes} if len(namesakes) > 1 else {}
-
-
-def _tables(facts: ColumnFacts) -> frozenset[str]:
-    return frozenset(table for table, _ in facts.base_columns)

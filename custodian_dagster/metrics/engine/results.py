@@ -152,6 +152,10 @@ class ColumnFacts:
     find_fingerprint: Callable[[], str] = field(repr=False, compare=False)
 
     @property
+    def tables(self) -> frozenset[str]:
+        return frozenset(table for table, _ in self.base_columns)
+
+    @property
     def expression(self) -> Fragment:
         return self.find_expression()
 

@@ -73,7 +73,7 @@ def breaking(monkeypatch, owner, name, when=lambda *_: True):
     [
         (summaries, "read_query", lambda model, _: model.name == "odd"),
         (summaries.QueryPlanner, "query", lambda planner, *_: planner.model == "odd"),
-        (lineage, "_inputs", lambda _, column: column == "odd"),
+        (lineage, "inputs_of", lambda _, column: column == "odd"),
     ],
 )
 def test_an_error_on_one_model_leaves_it_unread(contained_faults, monkeypatch, caplog, owner, name, when):

@@ -2,12 +2,11 @@
 
 from functools import cached_property
 
-from custodian_dagster.metrics.engine.algebra.terms import Term, walk
+from custodian_dagster.metrics.engine.algebra.terms import walk
 from custodian_dagster.metrics.engine.graphs import reached
 from custodian_dagster.metrics.engine.planning.plan import Export, Group, Node, Role, Select, Site, Stored, Union
 from custodian_dagster.metrics.engine.results import Fragment
-
-_Column = tuple[Node, str]
+from custodian_dagster.metrics.engine.tracing.lineage import Column, inputs_of
 
 
 class Breakdown:
@@ -15,14 +14,14 @@ class Breakdown:
 
     def __init__(self, model: Export, column: str) -> None:
         self._model = model
-        start: list[_Column] = [(model, column)]
+        start: list[Column] = [(model, column)]
         found = reached(start, _above_aggregates)
         self._groups = {node for node, name in found if isinstance(node, Group) and name in node.aggregates}
 
     @cached_property
     def by(self) -> frozenset[tuple[str, str]]:
         """The columns of tables, and of the models on the way, that decide which group a row is in."""
-        keys: list[_Column] = [(group, name) for group in self._groups for name in group.by]
+        keys: list[Column] = [(group, name) for group in self._groups for name in group.by]
         return frozenset(
             (node.model if isinstance(node, Export) else node.label, name)
             for node, name in reached(keys, _above_aggregates)
@@ -69,22 +68,7 @@ def _read_from(node: Node) -> list[Node]:
     return [node.rows] if isinstance(node, Group) else []
 
 
-def _above_aggregates(column: _Column) -> list[_Column]:
+def _above_aggregates(column: Column) -> list[Column]:
     """The columns that go into it, unless it is an aggregate."""
     node, name = column
-    if isinstance(node, Export):
-        return [(node.query, name)]
-    if isinstance(node, Union):
-        return [(each, own) for each, names in node.inputs if (own := names.get(name, name))]
-    if isinstance(node, Select):
-        return _read_by(node, node.output(name).term)
-    return _read_by(node.rows, node.key(name)) if isinstance(node, Group) and name not in node.aggregates else []
-
-
-def _read_by(select: Select, term: Term) -> list[_Column]:
-    nodes = {source.atom: source.node for source in select.sources}
-    return [
-        (nodes[part.data[0]], part.data[1]) if part.op == "col" else (part.data.node, part.data.column)
-        for part in walk(term)
-        if part.op == "col" or (part.op == "subquery" and part.data.column)
-    ]
+    return [] if isinstance(node, Group) and name in node.aggregates else inputs_of(node, name, walk)

@@ -1,5 +1,6 @@
 """Follows a column's value, and not its filters or joins, through the plan. Each column is visited once."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from custodian_dagster.metrics.engine.algebra.builders import not_null
@@ -60,11 +61,11 @@ def _value_parts(*roots: Term) -> list[Term]:
     return list(seen)
 
 
-def _columns_read(select: Select, *terms: Term) -> list[Column]:
+def _columns_read(select: Select, parts: Iterable[Term]) -> list[Column]:
     nodes = {source.atom: source.node for source in select.sources}
     return [
         (nodes[part.data[0]], part.data[1]) if part.op == "col" else (part.data.node, part.data.column)
-        for part in _value_parts(*terms)
+        for part in parts
         if part.op == "col" or (part.op == "subquery" and part.data.column)
     ]
 
@@ -80,7 +81,7 @@ class Lineage:
             if column in self._traces:
                 stack.pop()
                 continue
-            inputs = _inputs(*column)
+            inputs = inputs_of(*column)
             if missing := [each for each in inputs if each not in self._traces]:
                 stack += missing
             else:
@@ -136,7 +137,8 @@ class Lineage:
         return Trace(columns, aggregates, windowed or bool(windows), None, site, is_literal=term.op == "const")
 
 
-def _inputs(node: Node, name: str) -> list[Column]:
+def inputs_of(node: Node, name: str, parts_of: Callable[..., Iterable[Term]] = _value_parts) -> list[Column]:
+    """The columns one step down. `parts_of` says which parts of an expression count."""
     if isinstance(node, Export):
         return [(node.query, name)]
     if isinstance(node, Union):
@@ -148,7 +150,7 @@ def _inputs(node: Node, name: str) -> list[Column]:
     if name == _ROWS:
         return rows
     if isinstance(node, Select):
-        return _columns_read(select, node.output(name).term)
+        return _columns_read(select, parts_of(node.output(name).term))
     if name in node.aggregates:
-        return _columns_read(select, *node.aggregates[name].args) or rows
-    return _columns_read(select, node.key(name))
+        return _columns_read(select, parts_of(*node.aggregates[name].args)) or rows
+    return _columns_read(select, parts_of(node.key(name)))
